@@ -1,0 +1,51 @@
+"""Run forecasting methods on a data set, and get a leaderboard fit to publish."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from harness.api import load, run
+    from harness.errors import HarnessError, NotEntered
+    from harness.methods.contract import Forecast
+    from harness.methods.registry import method
+    from harness.results import Run
+    from harness.scoring.metrics import metric
+    from harness.single import forecast
+
+__all__ = [
+    "Forecast",
+    "HarnessError",
+    "NotEntered",
+    "Run",
+    "forecast",
+    "load",
+    "method",
+    "metric",
+    "run",
+]
+
+# Imported on first use: `harness --help` and the workers need neither pandas nor Dask.
+_HOMES = {
+    "Forecast": "methods.contract",
+    "HarnessError": "errors",
+    "NotEntered": "errors",
+    "Run": "results",
+    "forecast": "single",
+    "load": "api",
+    "method": "methods.registry",
+    "metric": "scoring.metrics",
+    "run": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"harness.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

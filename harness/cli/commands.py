@@ -1,0 +1,84 @@
+"""What each command does. They import on use, which keeps `harness --help` instant."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import harness
+
+
+def run_command(**options: Any) -> int:
+    run = harness.run(**options)
+    print(run.show(), flush=True)
+    if not options.get("quiet"):
+        print(f"\nStored in {run.folder}", file=sys.stderr)
+    return 0 if run.ok else 1
+
+
+def show_command(folder: str, **options: Any) -> int:
+    print(harness.load(folder).show(**options))
+    return 0
+
+
+def list_command(what: str) -> int:
+    rows = {"methods": _methods, "datasets": _datasets, "metrics": _metrics}[what]()
+    width = max(len(name) for name, _ in rows)
+    for name, about in rows:
+        print(f"{name:{width}}  {about}".rstrip())
+    return 0
+
+
+def init_command(folder: str) -> int:
+    from harness.workspace import init
+
+    try:
+        made = init(Path(folder))
+    except OSError as error:
+        raise harness.HarnessError(f"Cannot make a workspace in {folder}: {error}.") from error
+    print("".join(f"Made {path}\n" for path in made) or "This is a workspace already.\n", end="")
+    print("Next, from that folder: harness run m3")
+    return 0
+
+
+def _workspace() -> Any:
+    from harness.workspace import Workspace
+
+    workspace = Workspace()
+    workspace.submissions()
+    for message in workspace.broken.values():
+        print(f"Skipped: {message}", file=sys.stderr)
+    return workspace
+
+
+def _methods() -> list[tuple[str, str]]:
+    from harness.methods.registry import METHODS, STANDARD, label
+
+    rows = []
+    for method in (
+        *sorted(METHODS.built_in.values(), key=lambda m: m.name),
+        *_workspace().submissions(),
+    ):
+        rows.append((method.name, method.summary))
+        if method.defaults:
+            rows.append(("", f"  {label(method.name, method.defaults)}"))
+    return [*rows, ("standard", ", ".join(STANDARD))]
+
+
+def _metrics() -> list[tuple[str, str]]:
+    owa = (
+        "owa",
+        "Overall weighted average: the mean of sMAPE and MASE, each relative to naive2's.",
+    )
+    return [*((name, metric.summary) for name, metric in _workspace().metrics().items()), owa]
+
+
+def _datasets() -> list[tuple[str, str]]:
+    from harness.data.catalogue import CATALOGUE
+
+    rows = []
+    for name, entry in CATALOGUE.items():
+        rows.append((name, entry.citation))
+        rows += [
+            (f"{name}/{g.name}", f"  horizon {g.horizon}, period {g.period}") for g in entry.groups
+        ]
+    return rows

@@ -1,0 +1,1 @@
+"""Series in memory, the catalogue of data sets, and the cut between history and test."""

@@ -1,0 +1,74 @@
+"""The protocol: which series are used, and where they are cut."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harness.data.panel import Panel
+from harness.data.windows import Windows
+from harness.errors import HarnessError, whole_number
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The options that decide the scores. None leaves the data set's own choice."""
+
+    horizon: int | None = None
+    period: int | None = None
+    validate: bool = False
+    limit: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("horizon", "period", "limit", "seed"):
+            if (value := getattr(self, name)) is not None or name == "seed":
+                object.__setattr__(self, name, whole_number(name, value, least=name != "seed"))
+        object.__setattr__(self, "validate", bool(self.validate))
+
+    def effective(self, panel: Panel) -> "Protocol":
+        """Without the options that change nothing for this data set."""
+        return replace(
+            self,
+            horizon=None if all(g.horizon == self.horizon for g in panel.groups) else self.horizon,
+            period=None if all(g.period == self.period for g in panel.groups) else self.period,
+            limit=self.limit if self.limit and self.limit < len(panel) else None,
+        )
+
+    def suffix(self) -> str:
+        """The options that are not the default, for a folder's name."""
+        given = {key: value for key, value in vars(self).items() if value}
+        return "".join(f"-{key}{'' if value is True else value}" for key, value in given.items())
+
+
+def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
+    """The windows to forecast, and counts of those that the data leave undefined, by cause."""
+    if protocol.limit:
+        # Taking turns among the groups keeps each of them in a trial run.
+        turn = np.arange(len(panel)) - np.searchsorted(panel.group_codes, panel.group_codes)
+        panel = panel.take(np.sort(np.argsort(turn, kind="stable")[: protocol.limit]))
+    groups = tuple(
+        replace(g, horizon=protocol.horizon or g.horizon, period=protocol.period or g.period)
+        for g in panel.groups
+    )
+    horizons = np.array([group.horizon for group in groups])[panel.group_codes]
+    # A shorter horizon keeps a competition's own origin; a longer one has to move it back.
+    official = np.array([group.horizon for group in panel.groups])[panel.group_codes]
+    origins = panel.lengths - np.maximum(horizons, official)
+    panel = replace(panel, groups=groups)
+    if protocol.validate:
+        panel = panel.take(np.arange(len(panel)), np.maximum(origins, 0))
+        origins = origins - horizons
+
+    series = np.flatnonzero(origins > 0)
+    before, after = Windows(panel, series, origins[series]).count_observed()
+    left_out = {
+        "no history before the origin": len(panel) - int(np.count_nonzero(before)),
+        "no observed value after the origin": int(np.count_nonzero((before > 0) & (after == 0))),
+    }
+    series = series[(before > 0) & (after > 0)]
+    if not len(series):
+        raise HarnessError(
+            f"No series of {panel.name} has both a history and a test value at horizon "
+            f"{horizons.min()}{' with --validate' * protocol.validate}. Give a shorter --horizon."
+        )
+    return Windows(panel, series, origins[series]), {k: v for k, v in left_out.items() if v}

@@ -1,0 +1,70 @@
+"""Windows: the forecasts that every method is asked for, each a series cut at an origin."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from harness.arrays import Floats, Ints
+from harness.data.panel import Group, Panel, gather
+
+# Vectorised work takes this many values at a time, so its temporaries stay in the cache.
+_BLOCK_VALUES = 1 << 19
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Everything downstream knows a window by its row here. Rows go by group, series and origin."""
+
+    panel: Panel
+    series: Ints  # positions in the panel
+    origins: Ints  # the number of observations before the cut
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    @cached_property
+    def group_codes(self) -> Ints:
+        return self.panel.group_codes[self.series]
+
+    @cached_property
+    def ids(self) -> pa.StringArray:
+        return self.panel.ids.take(self.series)
+
+    @property
+    def longest_horizon(self) -> int:
+        return max(group.horizon for group in self.panel.groups)
+
+    def by_group(self) -> Iterator[tuple[Group, slice]]:
+        edges = np.searchsorted(self.group_codes, np.arange(len(self.panel.groups) + 1)).tolist()
+        for code, group in enumerate(self.panel.groups):
+            if edges[code] < edges[code + 1]:
+                yield group, slice(edges[code], edges[code + 1])
+
+    def blocks(self, whole_histories: bool = False) -> Iterator[tuple[Group, slice]]:
+        """Each group's rows, in pieces small enough to hold their test parts or histories."""
+        for group, rows in self.by_group():
+            width = int(self.origins[rows].mean()) if whole_histories else group.horizon
+            size = max(_BLOCK_VALUES // max(width, 1), 1)
+            for start in range(rows.start, rows.stop, size):
+                yield group, slice(start, min(start + size, rows.stop))
+
+    def histories(self, rows: Ints | slice) -> tuple[Floats, Ints]:
+        """A copy of the values before each origin, end to end, and their offsets."""
+        return gather(self.panel.values, self.panel.offsets[self.series[rows]], self.origins[rows])
+
+    def actuals(self, rows: slice, horizon: int) -> Floats:
+        """The values after each origin, a row per window."""
+        cuts = self.panel.offsets[self.series[rows]] + self.origins[rows]
+        return np.lib.stride_tricks.sliding_window_view(self.panel.values, horizon)[cuts]
+
+    def count_observed(self) -> tuple[Ints, Ints]:
+        """The number of values that are not missing before each origin, and in each test part."""
+        missing = np.flatnonzero(np.isnan(self.panel.values))
+        horizons = np.array([group.horizon for group in self.panel.groups])[self.group_codes]
+        starts = self.panel.offsets[self.series]
+        edges = np.stack([starts, starts + self.origins, starts + self.origins + horizons])
+        before, after = np.diff(edges - np.searchsorted(missing, edges), axis=0)
+        return before, after

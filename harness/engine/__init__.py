@@ -1,0 +1,1 @@
+"""Plan the work, run it on Dask, guard it and store it."""

@@ -1,0 +1,117 @@
+"""The driver's loop: keep the workers fed, and store what comes back."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.data.windows import Windows
+from harness.engine import runners
+from harness.engine.entrants import Entrant
+from harness.engine.journal import Journal
+from harness.engine.planner import PROBES, Assignment, Planner
+from harness.engine.progress import Progress
+from harness.engine.task import Report, Task
+from harness.engine.work import NOT_RUN, Chunk, Outcome, Status
+
+# A task that takes this many times longer than intended hands back what it has.
+_PATIENCE = 5.0
+_OUTPUT_SHOWN = 600
+
+
+def forecast_all(
+    windows: Windows,
+    entrants: Sequence[Entrant],
+    status: dict[str, NDArray[np.int8]],
+    journal: Journal,
+    seed: int,
+    resources: runners.Resources,
+    progress: Progress,
+) -> None:
+    """Put every forecast that `status` has as pending in the journal, unless its method is given up."""
+    planner = Planner(windows, status)
+    if not planner.remaining:
+        return
+    in_flight: dict[int, Assignment] = {}
+    tickets, failed = itertools.count(), 0
+    with (
+        progress.counting(planner.total),
+        runners.start(resources, entrants, len(windows), progress) as runner,
+    ):
+        try:
+            while planner.remaining:
+                slots, most = runner.capacity()
+                while len(in_flight) < most and (work := planner.next(slots)):
+                    chunk = _cut(windows, work, seed)
+                    seconds = max(_PATIENCE * work.seconds, 2.0)
+                    in_flight[ticket := next(tickets)] = work
+                    runner.submit(
+                        ticket,
+                        Task(runner.token, chunk, work.positions, seconds, resources.timeout),
+                    )
+                for ticket, report in runner.collect():
+                    failed += _record(
+                        in_flight.pop(ticket), report, windows, planner, journal, progress
+                    )
+                journal.flush_if_due()
+                left = planner.seconds_left()
+                progress.update(planner.total - planner.remaining, failed, left and left / slots)
+        finally:
+            journal.flush()
+
+
+def _cut(windows: Windows, work: Assignment, seed: int) -> Chunk:
+    group = work.lane.group
+    ids = windows.ids.take(work.rows).to_pylist()
+    return Chunk(*windows.histories(work.rows), ids, group.horizon, group.period, seed)
+
+
+def _record(
+    work: Assignment,
+    report: Report,
+    windows: Windows,
+    planner: Planner,
+    journal: Journal,
+    progress: Progress,
+) -> int:
+    """Returns the number of failures."""
+    failures = 0
+    for label, outcome in report.outcomes.items():
+        done = np.flatnonzero(outcome.status != Status.PENDING)
+        rows, outcome = work.rows[work.positions[label][done]], outcome[done]
+        journal.add(label, rows, outcome)
+        failed = np.flatnonzero(outcome.status >= Status.ERROR)
+        failures += len(failed)
+        if len(failed):
+            series, message = windows.ids[rows[failed[0]]], outcome.notes[failed[0]]
+            progress.say(f"{label} failed on series {series}:\n{message}", once=("failed", label))
+        if planner.record(work, label, rows, outcome.status, report.seconds[label]) and len(failed):
+            progress.say(
+                f"Giving up {label} on {work.lane.group.name}: it failed on all {PROBES} series tried."
+            )
+    planner.finish(work)
+    if report.output.strip():
+        progress.say(
+            f"A method printed:\n{report.output[:_OUTPUT_SHOWN].rstrip()}\n"
+            "No more is shown; --workers 0 shows everything.",
+            once="output",
+        )
+    return failures
+
+
+def settle(outcome: Outcome, windows: Windows) -> None:
+    """Give a status to the windows that were given up, and check each claim to stay out of a group."""
+    for group, rows in windows.by_group():
+        status, notes = outcome.status[rows], outcome.notes[rows]
+        pending, out = status == Status.PENDING, status == Status.NOT_ENTERED
+        if (pending | out).all():
+            status[:], notes[:] = Status.NOT_ENTERED, notes[out.argmax()]
+            continue
+        status[pending | out] = Status.ERROR
+        notes[pending] = (
+            f"{NOT_RUN}: the method failed on all {PROBES} series tried in {group.name}."
+        )
+        notes[out] = (
+            f"NotEntered was raised for only some series of {group.name}; it must be all or none."
+        )

@@ -1,0 +1,213 @@
+"""One child process, and the watch kept on it. Dask itself can neither time out nor stop a task."""
+
+import contextlib
+import json
+import mmap
+import os
+import pickle
+import queue
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any, NamedTuple, cast
+
+import psutil
+
+from harness.arrays import Ints
+from harness.engine.child import MARKER_BYTES, STAGE, STAGES
+from harness.engine.entrants import Parcel
+from harness.engine.work import IDLE, POSITION, SINCE, Chunk, Outcome, Status
+from harness.kernels import Stage
+
+_POLL_SECONDS = 0.05
+_OUTPUT_KEPT = 4096
+
+# Parallelism comes from the processes; threads within them would only compete.
+_THREAD_SETTINGS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
+_START = (
+    "import sys, json; sys.path[:] = json.loads(sys.argv[1]);"
+    "from harness.engine.child import main; main(sys.argv[2], int(sys.argv[3]))"
+)
+
+
+class Limits(NamedTuple):
+    seconds: float | None  # for one forecast
+    memory: int | None  # bytes, for the process
+
+
+class Lost(Exception):
+    """The child is gone, while at `position` in the request, or None if it was at none."""
+
+    def __init__(self, status: Status, message: str, position: int | None) -> None:
+        self.status, self.message, self.position = status, message, position
+
+
+class Guard:
+    def __init__(self) -> None:
+        handle, self._marker_path = tempfile.mkstemp(prefix="harness-")
+        os.write(handle, bytes(MARKER_BYTES))
+        self._marker: Any = memoryview(mmap.mmap(handle, MARKER_BYTES)).cast("d")
+        os.close(handle)
+        self._marker[POSITION], self._marker[STAGE] = IDLE, STAGES.index("ready")
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._labels: set[str] = set()
+        self._chunk: Chunk | None = None
+        self._tail = b""
+        self.first_output = b""
+        self.requests = 0
+
+        threading.Thread(target=self._start_and_listen, daemon=True).start()
+        started = self._inbox.get()
+        if isinstance(started, OSError):
+            raise started
+        self._process: subprocess.Popen[bytes] = started
+        self._drain = threading.Thread(target=self._drain_output, daemon=True)
+        self._drain.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def request(
+        self,
+        parcel: Parcel,
+        chunk: Chunk,
+        positions: Ints,
+        limits: Limits,
+        watch: Callable[[Stage, int, float], None],
+    ) -> Outcome:
+        """The outcome of the first of `positions`, one at least. Raises Lost if the child dies.
+
+        While waiting, `watch` is told the stage, the position and the seconds spent on it.
+        """
+        # A method and a chunk are each sent once.
+        new_parcel = None if parcel.label in self._labels else parcel
+        request = (parcel.label, new_parcel, None if chunk is self._chunk else chunk, positions)
+        self._labels.add(parcel.label)
+        self._chunk = chunk
+        self.requests += 1
+        with contextlib.suppress(OSError, ValueError):  # if it is dead, the inbox will say so
+            pipe = cast(IO[bytes], self._process.stdin)
+            pickle.dump(request, pipe, pickle.HIGHEST_PROTOCOL)
+            pipe.flush()
+        while True:
+            try:
+                reply: Outcome | None = self._inbox.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                self._check(limits, watch)
+                continue
+            if reply is None:
+                raise self._death()
+            return reply
+
+    def close(self) -> None:
+        """End the child, and any processes that a method started."""
+        with contextlib.suppress(OSError):
+            if sys.platform == "win32":
+                self._process.kill()
+            elif self._process.returncode is None:
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        with contextlib.suppress(OSError):
+            cast(IO[bytes], self._process.stdin).close()
+        with contextlib.suppress(OSError):
+            Path(self._marker_path).unlink()
+
+    def _position(self) -> int | None:
+        position = self._marker[POSITION]
+        return None if position == IDLE else int(position)
+
+    def _check(self, limits: Limits, watch: Callable[[Stage, int, float], None]) -> None:
+        # In the reverse of the order written, so that no forecast is given an older one's clock.
+        position, stage = self._position(), STAGES[int(self._marker[STAGE])]
+        seconds = 0.0 if position is None else time.monotonic() - self._marker[SINCE]
+        watch(stage, position or 0, seconds)
+        if limits.seconds and stage == "ready" and seconds > limits.seconds:
+            self.close()
+            raise Lost(Status.TIMEOUT, timeout_message(limits.seconds), position)
+        try:
+            process = psutil.Process(self._process.pid)
+            memory, dead = process.memory_info().rss, process.status() == psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            memory, dead = 0, True
+        if dead:  # yet its pipe is open, in a process that it forked
+            raise self._death()
+        if limits.memory and memory > limits.memory:
+            self.close()
+            message = f"Out of memory: it used more than the worker's {limits.memory / 1e9:.2g} GB."
+            raise Lost(Status.CRASH, message, position)
+
+    def _death(self) -> Lost:
+        time.sleep(0.01)  # its pipes close just before its exit status is set
+        self.close()
+        self._drain.join(1)
+        code, output = self._process.returncode, self._tail.decode(errors="replace")
+        if code >= 0:
+            cause = f"The process exited with status {code}."
+        else:
+            hint = ", as happens when memory runs out" if -code == signal.SIGKILL else ""
+            cause = f"The process was ended by signal {-code} ({signal.strsignal(-code)}){hint}."
+        position = self._position()
+        if position is None:
+            return Lost(
+                Status.CRASH, f"{output[-1000:]}\nWhile loading the method: {cause}".strip(), None
+            )
+        frames = re.findall(r'^  File ".*', output.partition("Fatal Python error")[2], re.MULTILINE)
+        depth = next(
+            (
+                i
+                for i, frame in enumerate(frames)
+                if frame.endswith(" in predict") and "registry.py" in frame
+            ),
+            0,
+        )
+        return Lost(Status.CRASH, "\n".join([*reversed(frames[:depth]), cause]), position)
+
+    def _start_and_listen(self) -> None:
+        """Linux ties the child's life to the thread that starts it, so this one must outlive it."""
+        threads = {f"{library}_NUM_THREADS": "1" for library in _THREAD_SETTINGS}
+        path = json.dumps([str(folder) for folder in sys.path])
+        try:
+            process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-u",
+                    "-P",
+                    "-c",
+                    _START,
+                    path,
+                    self._marker_path,
+                    str(os.getpid()),
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                # A fixed hash seed makes the order of a set the same in every worker.
+                env={"PYTHONHASHSEED": "0", **threads, **os.environ},
+                start_new_session=True,  # Ctrl-C is for the driver, and is no crash
+            )
+        except OSError as error:
+            self._inbox.put(error)
+            return
+        self._inbox.put(process)
+        with cast(IO[bytes], process.stdout) as replies, contextlib.suppress(Exception):
+            while True:
+                self._inbox.put(pickle.load(replies))
+        self._inbox.put(None)
+        self._drain.join()
+
+    def _drain_output(self) -> None:
+        with cast(IO[bytes], self._process.stderr) as output:
+            while text := os.read(output.fileno(), 1 << 16):
+                self.first_output += text[: _OUTPUT_KEPT - len(self.first_output)]
+                self._tail = (self._tail + text)[-_OUTPUT_KEPT:]
+
+
+def timeout_message(seconds: float) -> str:
+    return f"No forecast within {seconds:g} s. Raise --timeout if it needs longer."

@@ -1,0 +1,128 @@
+"""Reading a finished run."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from harness.arrays import Floats, Ints
+from harness.data.panel import Group
+from harness.data.windows import Windows
+from harness.engine import tables
+from harness.engine.folder import (
+    BASELINE_SCORES,
+    FAILURES,
+    MANIFEST,
+    SCORES,
+    SERIES,
+    Folder,
+    Manifest,
+    files_of,
+)
+from harness.engine.work import Outcome, Status
+from harness.errors import HarnessError
+
+_HELD_BYTES = 64 << 20
+
+
+class Stored:
+    """The folder as `manifest` describes it, or an error if a later run has changed it since."""
+
+    def __init__(self, folder: Folder, manifest: Manifest) -> None:
+        self.folder, self.manifest = folder, manifest
+        self._held: dict[str, bytes] = {}
+
+    def hold(self) -> None:
+        """Take the files into memory, as far as they are small, to outlast changes to the folder."""
+        present = [name for name in files_of(self.manifest) if self.folder.file(name).exists()]
+        sizes, room = {name: self.folder.file(name).stat().st_size for name in present}, _HELD_BYTES
+        for name in sorted(sizes, key=sizes.__getitem__):
+            if (room := room - sizes[name]) > 0:
+                with self.open(name):
+                    self._held[name] = self.folder.file(name).read_bytes()
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[Any]:
+        """Something that pyarrow can read the file from."""
+        path = self.folder.file(name)
+        try:
+            if name in self._held:
+                yield pa.BufferReader(self._held[name])
+                return
+            self._check_unchanged()
+            yield path
+            self._check_unchanged()
+        except HarnessError:
+            raise
+        except (OSError, ValueError, KeyError, IndexError) as error:
+            raise HarnessError(
+                f"{path} is missing or damaged ({error}). Restore it, remove its method with "
+                "--drop, or start the run afresh with --overwrite."
+            ) from error
+
+    def _check_unchanged(self) -> None:
+        self.folder.settle()
+        now = json.loads((self.folder.path / MANIFEST).read_bytes())
+        if now["revision"] != self.manifest["revision"]:
+            raise HarnessError(f"Another run has changed {self.folder.path}. Load it again.")
+
+    def windows(self, values: bool) -> Windows:
+        data = self.manifest["data"]
+        with self.open(SERIES) as source:
+            groups = tuple(Group(**group) for group in data["groups"])
+            return tables.read_series(source, data["name"], groups, values)
+
+    def point(self, label: str, windows: Windows) -> Floats:
+        with self.open(self.manifest["methods"][label]["file"]) as source:
+            return tables.read_forecasts(source, windows)
+
+    def rows_by_method(
+        self, name: str, windows: Windows, columns: list[str]
+    ) -> tuple[pa.Table, Ints, Ints]:
+        """A table's columns, with each row's method (a position in the manifest) and window."""
+        with self.open(name) as source:
+            table = tables.read(source, ["method", "unique_id", "origin", *columns])
+            methods = tables.positions_in(table["method"], list(self.manifest["methods"]))
+            return table, methods, tables.find_rows(table, windows)
+
+
+class StoredOutcomes:
+    """Methods' outcomes, put back together from the tables."""
+
+    def __init__(self, stored: Stored, windows: Windows) -> None:
+        self._stored, self._windows = stored, windows
+
+    @cached_property
+    def _notes(self) -> list[tuple[pa.Table, Ints, Ints]]:
+        parts = [(SCORES, "model"), (BASELINE_SCORES, "model"), (FAILURES, "message")]
+        return [
+            self._stored.rows_by_method(name, self._windows, ["status", note])
+            for name, note in parts
+        ]
+
+    def read(self, label: str) -> Outcome:
+        windows, methods = self._windows, self._stored.manifest["methods"]
+        outcome, record = Outcome.blank(len(windows), 0), methods[label]
+        outcome.point = self._stored.point(label, windows)
+        for table, method, rows in self._notes:
+            own = np.flatnonzero(method == list(methods).index(label))
+            part = table.select([3, 4]).take(own)
+            outcome.status[rows[own]] = tables.positions_in(
+                part["status"], [s.text for s in Status]
+            )
+            outcome.notes[rows[own]] = part.column(1).cast(pa.string()).to_numpy()
+        for group, block in windows.by_group():
+            outcome.cpu_seconds[block] = record["cpu_seconds"][group.name] / (
+                block.stop - block.start
+            )
+            if group.name in record["not_entered"]:
+                outcome.notes[block] = record["not_entered"][group.name]
+            whole = ~np.isnan(outcome.point[block, : group.horizon]).any(axis=1)
+            if (whole != (outcome.status[block] == Status.OK)).any():
+                with self._stored.open(record["file"]):
+                    raise ValueError(f"it does not agree with {SCORES}")
+        return outcome

@@ -1,0 +1,149 @@
+"""The stored series and forecasts: Parquet files that plain pandas reads, and the way back."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from harness.arrays import Floats, Ints
+from harness.data.panel import Group, Panel, offsets_of
+from harness.data.windows import Windows
+from harness.engine.work import Outcome, Status
+
+TEXT = pa.dictionary(pa.int32(), pa.string())
+FORECAST_SCHEMA = pa.schema(
+    {
+        "method": TEXT,
+        "unique_id": TEXT,
+        "origin": pa.int64(),
+        "step": pa.int64(),
+        "forecast": pa.float64(),
+    }
+)
+
+
+def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Text goes in as codes, which is quick, and reads back as plain text, which merges."""
+    path.parent.mkdir(exist_ok=True)
+    text = [f.name for f in schema if f.type in (TEXT, pa.string())]
+    whole = {f.name: "DELTA_BINARY_PACKED" for f in schema if f.type == pa.int64()}
+    return pq.ParquetWriter(
+        path,
+        schema,
+        store_schema=False,
+        use_dictionary=text,
+        column_encoding=whole,
+        write_statistics=False,
+        compression=dict.fromkeys(text, "snappy"),
+        write_batch_size=1 << 16,
+    )
+
+
+def coded(codes: Any, names: Any) -> pa.DictionaryArray:
+    return pa.DictionaryArray.from_arrays(
+        np.asarray(codes, dtype=np.int32), pa.array(names, pa.string()), safe=False
+    )
+
+
+def write_series(path: Path, windows: Windows) -> None:
+    """A row per series: its values, test part included, and the origins at which it was cut."""
+    panel = windows.panel
+    cuts = offsets_of(np.bincount(windows.series, minlength=len(panel)))
+    table = pa.table(
+        {
+            "unique_id": panel.ids,
+            "group": coded(panel.group_codes, [group.name for group in panel.groups]),
+            "category": panel.categories,
+            "origins": pa.LargeListArray.from_arrays(cuts, windows.origins),
+            "values": pa.LargeListArray.from_arrays(panel.offsets, panel.values),
+        }
+    )
+    with writer(path, table.schema) as file:
+        file.write_table(table, row_group_size=1 << 14)
+
+
+def read_series(source: Any, name: str, groups: tuple[Group, ...], values: bool) -> Windows:
+    """Without `values`, the panel has only its ids, groups and categories."""
+    columns = ["unique_id", "group", "category", "origins", *["values"] * values]
+    table = pq.ParquetFile(source).read(columns)
+    codes = pc.index_in(table["group"], pa.array([group.name for group in groups]))
+    lengths, numbers = (
+        _unnest(table["values"]) if values else (np.zeros(len(table), int), np.empty(0))
+    )
+    panel = Panel(
+        name,
+        groups,
+        table["unique_id"].combine_chunks(),
+        table["category"].combine_chunks(),
+        codes.to_numpy().astype(np.int64),
+        numbers,
+        offsets_of(lengths),
+    )
+    counts, origins = _unnest(table["origins"])
+    return Windows(panel, np.repeat(np.arange(len(panel)), counts), origins)
+
+
+def _unnest(column: pa.ChunkedArray) -> tuple[Any, Any]:
+    return pc.list_value_length(column).to_numpy(), pc.list_flatten(column).to_numpy()
+
+
+def write_forecasts(path: Path, label: str, outcome: Outcome, windows: Windows) -> None:
+    """A row per step of each forecast that succeeded."""
+    with writer(path, FORECAST_SCHEMA) as file:
+        for group, block in windows.blocks():
+            rows = block.start + np.flatnonzero(outcome.status[block] == Status.OK)
+            if len(rows):
+                series, codes = np.unique(windows.series[rows], return_inverse=True)
+                columns = [
+                    coded(np.zeros(len(rows) * group.horizon, np.int32), [label]),
+                    coded(
+                        codes.astype(np.int32).repeat(group.horizon), windows.panel.ids.take(series)
+                    ),
+                    windows.origins[rows].repeat(group.horizon),
+                    np.tile(np.arange(1, group.horizon + 1), len(rows)),
+                    outcome.point[rows, : group.horizon].ravel(),
+                ]
+                file.write_table(pa.table(columns, schema=FORECAST_SCHEMA))
+
+
+def read(source: Any, columns: list[str] | None = None) -> pa.Table:
+    """A table with its text as codes."""
+    names = pq.read_schema(source).names
+    text = [name for name in ("method", "unique_id", "status", "model") if name in names]
+    return pq.ParquetFile(source, read_dictionary=text).read(columns)
+
+
+def positions_in(column: pa.ChunkedArray, names: Any) -> Ints:
+    """Where in `names` each of a coded column's values stands, or -1."""
+    distinct = pa.chunked_array([chunk.dictionary for chunk in column.chunks], pa.string())
+    found = pc.index_in(distinct, pa.array(names, pa.string())).fill_null(-1).to_numpy()
+    starts = offsets_of([len(chunk.dictionary) for chunk in column.chunks])
+    parts = [
+        found[start:][c.indices.to_numpy()] for start, c in zip(starts, column.chunks, strict=False)
+    ]
+    return np.concatenate([np.empty(0, np.int64), *parts])
+
+
+def find_rows(table: pa.Table, windows: Windows) -> Ints:
+    """The window of each of a table's rows: by id and origin, for we never trust the order."""
+    series, origins = (
+        positions_in(table["unique_id"], windows.panel.ids),
+        table["origin"].to_numpy(),
+    )
+    span = int(windows.origins.max()) + 1
+    keys, wanted = windows.series * span + windows.origins, series * span + origins
+    rows = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    if (keys[rows] != wanted).any():
+        raise ValueError("it has series or origins that are not this run's")
+    return rows
+
+
+def read_forecasts(source: Any, windows: Windows) -> Floats:
+    """A row per window, NaN where there is no forecast."""
+    table = read(source, ["unique_id", "origin", "step", "forecast"])
+    point = np.full((len(windows), windows.longest_horizon), np.nan)
+    point[find_rows(table, windows), table["step"].to_numpy() - 1] = table["forecast"].to_numpy()
+    return point

@@ -1,0 +1,29 @@
+"""The exceptions of the public interface."""
+
+import difflib
+from collections.abc import Iterable
+from numbers import Integral
+
+
+class HarnessError(ValueError):
+    """A request that was refused. The message names the cause and the way out."""
+
+
+class NotEntered(Exception):
+    """Raised by a method, on every series of a group, to stay out of that group."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> HarnessError:
+    """The error for a mistyped name, with the nearest right one and the whole choice."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listing = f" Choose from: {', '.join(choices)}." if choices else " There are none."
+    return HarnessError(f"Unknown {kind} {name!r}.{hint}{listing}")
+
+
+def whole_number(name: str, value: object, least: int = 1) -> int:
+    """`value` as an int, or the error for an option that must be one."""
+    if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < least:
+        raise HarnessError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+    return int(value)

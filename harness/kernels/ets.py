@@ -1,0 +1,164 @@
+"""Maximum-likelihood fits of ETS models, and their forecasts.
+
+A model is a row of `forms`, holding the fields of Form. Its parameters are a row laid out from
+ALPHA to SEASONS + period - 1, in the units of the data.
+"""
+
+import numpy as np
+
+from harness.arrays import Floats, Ints
+from harness.kernels import solver
+from harness.kernels.ets_descent import descend
+from harness.kernels.ets_model import (
+    ADDITIVE,
+    LEVEL,
+    MULTIPLICATIVE,
+    PHI,
+    SEASONS,
+    SLOPE,
+    Form,
+    count_parameters,
+    count_smoothing,
+    run_filter,
+)
+from harness.kernels.ets_start import (
+    STARTS,
+    guess_indices,
+    start_neutral,
+    start_smoothing,
+    start_states,
+)
+from harness.kernels.jit import hot, kernel
+from harness.kernels.lanes import WIDTH, fill, store
+
+# What `search` makes of the parameters passed in: nothing; its one start; the states, held fixed.
+FRESH, WARM, FIXED_STATES = range(3)
+
+# Effort goes where it can change the outcome. A fit that trails the leader by more than _CONTENDS
+# in AICc is not polished, and one that trails by more than _HOPELESS gets no further starts.
+_CONTENDS = 4.0
+_HOPELESS = 20.0
+
+
+@hot
+def _form(forms: Ints, i: int) -> Form:
+    return Form(forms[i, 0], forms[i, 1], forms[i, 2], forms[i, 3], forms[i, 4])
+
+
+@hot
+def _rescale(form: Form, row: Floats, factor: float, shift: float) -> None:
+    """Turn the states for y into those for y * factor + shift."""
+    row[LEVEL] = row[LEVEL] * factor + shift
+    if form.trend == ADDITIVE:
+        row[SLOPE] *= factor
+    for k in range(form.period if form.season == ADDITIVE else 0):
+        row[SEASONS + k] *= factor
+
+
+@hot
+def _sum_of_logs(y: Floats) -> float:
+    total = 0.0
+    for value in y:
+        total += 0.0 if np.isnan(value) else np.log(value)
+    return total
+
+
+@kernel("(f8[::1], f8[::1], i8[:, ::1], f8[::1], f8[:, ::1], i8)")
+def search(
+    y: Floats, filled: Floats, forms: Ints, penalties: Floats, params: Floats, mode: int
+) -> Floats:
+    """Fit each model to y, which must vary, leaving the estimates in `params`.
+
+    Returns n ln(sum of squared innovations) + 2 sum(ln mean) [if the error multiplies] + penalty,
+    which is infinite for a model that could not be fitted. `filled` is y without its gaps, and
+    serves for starting values only.
+    """
+    n, period = len(y), params.shape[1] - SEASONS
+    # The solver needs data of order one. A linear model can be centred as well as scaled, which
+    # keeps small movements on a high level in sight; the others are scaled to start near 1.
+    head = min(n, max(10, 2 * period))
+    observed, mean, spread, size = 0, 0.0, 0.0, 0.0
+    for t in range(n):
+        observed += not np.isnan(y[t])
+        mean += filled[t] / n
+        size += filled[t] / head if t < head else 0.0
+    for t in range(n):
+        spread += abs(filled[t] - mean) / n
+    centred, relative, spare = np.zeros(n), np.zeros(n), np.zeros(n)
+    for t in range(n):
+        centred[t], relative[t] = (y[t] - mean) / spread, y[t] / size
+
+    work = solver.workspace(n, period + 5)
+    scratch, row = np.zeros((SEASONS + 2 * period + 2, WIDTH)), np.zeros(SEASONS + period)
+    indices = guess_indices(filled, period if mode == FRESH else 1)
+    criteria, logs = np.zeros(len(forms)), np.nan
+    for i in range(len(forms)):
+        criteria[i] = np.inf
+        if forms[i, 0] == MULTIPLICATIVE and np.isnan(logs):
+            logs = _sum_of_logs(y)
+
+    best = np.inf
+    for start in range(1 if mode == WARM else len(STARTS)):
+        for i in range(len(forms)):
+            if best + _HOPELESS < criteria[i] < np.inf:
+                continue
+            form = _form(forms, i)
+            linear = max(form.error, form.trend, form.season) < MULTIPLICATIVE
+            data, centre, unit = (centred, mean, spread) if linear else (relative, 0.0, size)
+            offset = penalties[i] + 2 * (
+                logs if form.error == MULTIPLICATIVE else observed * np.log(unit)
+            )
+            target = np.exp((best + _CONTENDS - offset) / observed)
+            rival_loss = np.exp((criteria[i] - offset) / observed)
+            free = count_smoothing(form) if mode == FIXED_STATES else count_parameters(form)
+
+            for k in range(len(row)):
+                row[k] = params[i, k]
+            if mode != WARM:
+                start_smoothing(start, row)
+            if mode == FRESH:
+                start_states(start, filled, form, indices, spare, row)
+            for _ in range(2):
+                _rescale(form, row, 1 / unit, -centre / unit)
+                loss = descend(data, form, row, free, target, params[i], rival_loss, work, scratch)
+                if work.state[solver.LOSS] < np.inf or mode == FIXED_STATES:
+                    break
+                start_neutral(filled, form, row)  # the start itself was rejected
+
+            criterion = observed * np.log(max(loss, n * solver.EXACT)) + offset
+            if criterion < criteria[i]:
+                criteria[i], best = criterion, min(best, criterion)
+                _rescale(form, row, unit, centre)
+                for k in range(len(row)):
+                    params[i, k] = row[k]
+    return criteria
+
+
+@kernel("(f8[::1], i8[:, ::1], f8[:, ::1], i8, i8)")
+def project(y: Floats, forms: Ints, params: Floats, i: int, horizon: int) -> tuple[Floats, Floats]:
+    """Run model i through y. Returns its point forecasts and its innovations (0 at a gap)."""
+    form, n = _form(forms, i), len(y)
+    scratch = np.zeros((SEASONS + form.period, WIDTH))
+    for k in range(len(scratch)):
+        store(scratch, k, 0, fill(params[i, k]))
+    residuals = np.zeros((n, WIDTH))
+    run_filter(y, form, scratch, residuals, np.zeros((1, WIDTH)), 0)
+
+    base, slope, phi = scratch[LEVEL, 0], scratch[SLOPE, 0], scratch[PHI, 0]
+    forecasts = np.zeros(horizon)
+    for h in range(horizon):
+        slope = slope**phi if form.trend == MULTIPLICATIVE else phi * slope
+        base = base * slope if form.trend == MULTIPLICATIVE else base + slope
+        index = scratch[SEASONS + (n + h) % form.period, 0]
+        forecasts[h] = base * index if form.season == MULTIPLICATIVE else base + index
+    return forecasts, residuals[:, 0]
+
+
+@kernel("(f8[::1],)")
+def describe(y: Floats) -> tuple[int, float, float]:
+    """The number of observed values, the lowest and the highest."""
+    observed, lowest, highest = 0, np.inf, -np.inf
+    for value in y:
+        if not np.isnan(value):
+            observed, lowest, highest = observed + 1, min(lowest, value), max(highest, value)
+    return observed, lowest, highest

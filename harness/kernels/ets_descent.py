@@ -1,0 +1,154 @@
+"""From one starting point to a local optimum of one ETS model's likelihood."""
+
+import numpy as np
+
+from harness.arrays import Floats
+from harness.kernels import solver
+from harness.kernels.ets_model import (
+    ALPHA,
+    BETA,
+    FLOOR,
+    GAMMA,
+    LEVEL,
+    MULTIPLICATIVE,
+    NONE,
+    PHI,
+    SEASONS,
+    SLOPE,
+    Form,
+    count_parameters,
+    count_smoothing,
+    largest_admissible_beta,
+    run_filter,
+    stability,
+)
+from harness.kernels.jit import hot
+from harness.kernels.lanes import WIDTH, fill, fma, lane, load, store
+
+# The search ends when a step promises less than this, in units of AICc.
+TOLERANCE = 1e-3
+
+
+@hot
+def descend(
+    y: Floats,
+    form: Form,
+    row: Floats,
+    size: int,
+    target: float,
+    rival: Floats,
+    rival_loss: float,
+    work: solver.Workspace,
+    scratch: Floats,
+) -> float:
+    """Move the first `size` of the solver's parameters from `row` to an optimum, and back to `row`.
+
+    Returns the loss there, or infinity if the search was pointless: it could not start, it headed
+    for `rival` (this model's optimum from another start), or it ended inadmissible and above
+    `target`. Admissibility seldom binds and is dear to enforce, so it is tested at the optimum,
+    and the search is repeated inside that region only if the fit can still matter.
+    """
+    _pack(form, row, work)
+    for admissible in (False, True):
+        _lay_out_point(form, work)
+        solver.begin(work, size, count_smoothing(form), TOLERANCE / len(y), target)
+        while True:
+            for column in range(0, size + 1, WIDTH):
+                _unpack(form, work.trials, column, admissible, scratch)
+                run_filter(y, form, scratch, work.residuals, work.factors, column)
+            if not solver.advance(work):
+                break
+            if work.state[solver.LOSS] > rival_loss and not admissible:
+                _unpack(form, work.trials, 0, False, scratch)
+                if _is_near(scratch, rival):
+                    return np.inf
+        _lay_out_point(form, work)
+        _unpack(form, work.trials, 0, admissible, scratch)
+        for k in range(SEASONS + form.period):
+            row[k] = scratch[k, 0]
+
+        if admissible or form.trend == NONE or form.season == NONE:
+            break
+        if lane(stability(form.period, scratch), 0) > 0:
+            break
+        if not work.state[solver.LOSS] < target:
+            return np.inf
+        work.point[2] = _share(row[BETA], lane(largest_admissible_beta(form.period, scratch), 0))
+    return float(work.state[solver.LOSS])
+
+
+@hot
+def _is_near(scratch: Floats, rival: Floats) -> bool:
+    near = True
+    for k in (ALPHA, BETA, GAMMA):
+        near &= abs(scratch[k, 0] - rival[k]) < 0.3 * rival[k] + 0.01
+    return near
+
+
+@hot
+def _share(value: float, ceiling: float) -> float:
+    return min(max((value - FLOOR) / max(ceiling - FLOOR, 1e-12), 0.0), 1.0)
+
+
+@hot
+def _pack(form: Form, row: Floats, work: solver.Workspace) -> None:
+    """Give the solver its starting point and box. Leaving out what a model lacks, that is
+
+        alpha, beta's share, gamma's share, phi, level, slope, the indices of seasons 2 to m.
+
+    The shares make a box of the usual region: FLOOR <= beta <= alpha, FLOOR <= gamma <= 1 - alpha.
+    """
+    point, trended, smoothing = work.point, form.trend != NONE, count_smoothing(form)
+    # A hair inside, or a share of nothing would have no gradient to leave that corner by.
+    point[1], work.lower[1], work.upper[1] = row[ALPHA], 1.01 * FLOOR, 1 - 1.01 * FLOOR
+    for j in range(2, smoothing + 1):
+        work.lower[j], work.upper[j] = 0.0, 1.0
+    if trended:
+        point[2], point[smoothing + 2] = _share(row[BETA], row[ALPHA]), row[SLOPE]
+    if form.season != NONE:
+        point[2 + trended] = _share(row[GAMMA], 1 - row[ALPHA])
+    if form.damped:
+        point[smoothing], work.lower[smoothing], work.upper[smoothing] = row[PHI], 0.8, 0.98
+    point[smoothing + 1] = row[LEVEL]
+    for k in range(1, form.period):
+        point[smoothing + 1 + trended + k] = row[SEASONS + k]
+
+
+@hot
+def _unpack(form: Form, trials: Floats, column: int, admissible: bool, scratch: Floats) -> None:
+    """Turn four of the solver's trials into parameters in `scratch`: the reverse of `_pack`."""
+    trended, smoothing = form.trend != NONE, count_smoothing(form)
+    alpha = load(trials, 1, column)
+    store(scratch, ALPHA, 0, alpha)
+    store(scratch, PHI, 0, load(trials, smoothing, column) if form.damped else fill(1.0))
+    store(scratch, LEVEL, 0, load(trials, smoothing + 1, column))
+    store(scratch, SLOPE, 0, load(trials, smoothing + 2, column) if trended else fill(0.0))
+
+    # The first index is whatever makes the m of them average 0, or 1 if they multiply.
+    gamma = first = fill(0.0)
+    if form.season != NONE:
+        gamma = fma(load(trials, 2 + trended, column), (1 - FLOOR) - alpha, FLOOR)
+        first = fill(float(form.period) if form.season == MULTIPLICATIVE else 0.0)
+        for k in range(1, form.period):
+            index = load(trials, smoothing + 1 + trended + k, column)
+            store(scratch, SEASONS + k, 0, index)
+            first = first - index
+    store(scratch, GAMMA, 0, gamma)
+    store(scratch, SEASONS, 0, first)
+
+    if not trended:
+        store(scratch, BETA, 0, fill(0.0))
+    elif column > smoothing:
+        # These lanes nudge states only, so beta is that of an unnudged lane of the last four.
+        store(scratch, BETA, 0, fill(scratch[BETA, 0 if column == WIDTH else WIDTH - 1]))
+    else:
+        ceiling = largest_admissible_beta(form.period, scratch) if admissible else alpha
+        store(scratch, BETA, 0, fma(load(trials, 2, column), ceiling - FLOOR, FLOOR))
+
+
+@hot
+def _lay_out_point(form: Form, work: solver.Workspace) -> None:
+    """Copy the best point, fixed states included, into the columns of the smoothing parameters."""
+    for j in range(1, count_parameters(form) + 1):
+        for column in range(0, count_smoothing(form) + 1, WIDTH):
+            store(work.trials, j, column, fill(work.point[j]))

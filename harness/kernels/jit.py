@@ -1,0 +1,96 @@
+"""How kernels are compiled and cached.
+
+No fastmath flag is set. Besides deleting `isnan`, those flags let rounding vary with the
+processor and with what was inlined, and an optimiser turns such noise into another forecast.
+"""
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import filelock
+import numba
+import platformdirs
+from numba.core import event, types
+
+from harness import kernels
+from harness.errors import HarnessError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(signature: str) -> Callable[[F], F]:
+    """Compile an entry point for one signature, once per machine."""
+
+    def compile_or_load(function: F) -> F:
+        folder = _cache_folder()
+        # numba's cache writers take no lock; with ours, one process compiles and the rest load.
+        with (
+            filelock.FileLock(folder / f"{function.__module__}.lock"),
+            event.install_listener("numba:compile", _Announcer(function)),
+        ):
+            usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+            try:
+                return cast(F, numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(function))
+            finally:
+                numba.config.CACHE_DIR = usual_folder
+
+    return compile_or_load
+
+
+def helper(function: F) -> F:
+    """Compile a function that only other kernels call."""
+    return _internal(function, counted=True)
+
+
+def hot(function: F) -> F:
+    """Like `helper`, for code that allocates nothing and so can skip reference counting."""
+    return _internal(function, counted=False)
+
+
+def _internal(function: F, counted: bool) -> F:
+    compiled = numba.njit(no_cpython_wrapper=True, _nrt=counted, **_OPTIONS)(function)
+    # Left alone, numba compiles the function again for every constant that it is called with.
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: resolve([*map(types.unliteral, args)], kws)
+    return cast(F, compiled)
+
+
+@functools.cache
+def _cache_folder() -> Path:
+    """A folder named after all kernel sources: numba misses edits to a callee in another file."""
+    digest = hashlib.sha256(numba.__version__.encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    root = (
+        os.environ.get("HARNESS_CACHE")
+        or os.environ.get("NUMBA_CACHE_DIR")
+        or platformdirs.user_cache_dir("forecast-harness")
+    )
+    folder = Path(root).expanduser() / "kernels" / digest.hexdigest()[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "writable").touch()
+    except OSError as error:
+        raise HarnessError(
+            f"Cannot write compiled kernels to {folder} ({error.strerror}). "
+            "Set HARNESS_CACHE to a folder that you can write to."
+        ) from error
+    return folder
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func is self.function:
+            kernels.loading.announce("compiling")
+
+    def on_end(self, ended: Any) -> None:
+        pass

@@ -1,0 +1,53 @@
+"""The Box-Cox transformation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harness import kernels
+from harness.arrays import Floats
+
+
+class BoxCox(NamedTuple):
+    """(y ** power - unit ** power) / power, or log(y / unit) at power 0.
+
+    That is the usual transformation less a constant, which no additive model notices. With
+    `unit` near the data it loses no digits, where subtracting 1 from 1e-12 would.
+    """
+
+    power: float
+    unit: float
+
+    def apply(self, y: Floats) -> Floats:
+        if self.power == 1:
+            return y
+        logs = np.log(y / self.unit)
+        if self.power == 0:
+            return logs
+        transformed: Floats = np.expm1(self.power * logs) * (self.unit**self.power / self.power)
+        return transformed
+
+    def invert(self, w: Floats) -> Floats:
+        """Values below the transformation's range come back negative, as in R."""
+        if self.power == 1:
+            return w
+        if self.power == 0:
+            return np.exp(w) * self.unit
+        base = w * (self.power / self.unit**self.power) + 1
+        original: Floats = np.copysign(np.abs(base) ** (1 / self.power), base) * self.unit
+        return original
+
+
+IDENTITY = BoxCox(1.0, 1.0)
+
+
+def choose(y: Floats, period: int, power: float | None = None) -> BoxCox:
+    """The transformation of y, which has no gaps; by Guerrero's method unless `power` is given.
+
+    There is none unless y is positive and, for Guerrero's method, longer than two cycles.
+    """
+    if y.min() <= 0:
+        return IDENTITY
+    if power is None:
+        power = kernels.box_cox.guerrero(y, max(period, 2)) if len(y) > 2 * period else 1.0
+    return BoxCox(float(power), float(y.mean()))

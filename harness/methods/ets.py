@@ -1,0 +1,157 @@
+"""Exponential smoothing state-space models (Hyndman, Koehler, Ord and Snyder, 2008)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from harness import kernels
+from harness.arrays import Floats
+from harness.errors import HarnessError, whole_number
+from harness.methods import box_cox as transforms
+from harness.methods import gaps
+from harness.methods.contract import Forecast, as_history, simplified
+from harness.methods.ets_models import TOO_SHORT, Choice, Model
+from harness.methods.ets_search import PARAMETERS, Fits, search
+from harness.methods.registry import built_in
+
+# A model this far behind in AICc has under a ten-thousandth of the leader's weight.
+_NEGLIGIBLE = 18.5
+
+
+def _check(model: str | None, candidates: int, box_cox: bool | float, count_variance: bool) -> None:
+    models = Choice(model, candidates, count_variance).models()
+    if not isinstance(box_cox, int | float) or not 0 <= box_cox <= 1:
+        raise HarnessError(
+            f"box_cox must be True (Guerrero's choice), False or a power in [0, 1]; got {box_cox!r}."
+        )
+    if box_cox is not False and all(m != m.additive for m in models):
+        raise HarnessError(f"Box-Cox goes with additive models only, and {model!r} is not one.")
+
+
+@built_in(missing=True, check=_check)
+def ets(
+    y: Floats,
+    horizon: int,
+    period: int,
+    model: str | None = None,
+    candidates: int = 15,
+    box_cox: bool | float = False,
+    count_variance: bool = True,
+) -> Forecast:
+    """Exponential smoothing, with the state-space model chosen by AICc."""
+    fits = _search(y, period, Choice(model, candidates, count_variance), box_cox)
+    return Forecast(fits.forecast(horizon), model=simplified(fits.name, fits.reason))
+
+
+@built_in(missing=True, check=_check)
+def ets_average(
+    y: Floats,
+    horizon: int,
+    period: int,
+    model: str | None = None,
+    candidates: int = 15,
+    box_cox: bool | float = False,
+    count_variance: bool = True,
+) -> Forecast:
+    """The models of ets, averaged with Akaike weights."""
+    fits = _search(y, period, Choice(model, candidates, count_variance), box_cox)
+    behind = fits.criteria - fits.criteria[fits.best]
+    used = [fits.best] if fits.plan.short else np.flatnonzero(behind < _NEGLIGIBLE).tolist()
+    weights = np.exp(-behind[used] / 2)
+    forecasts = np.array([fits.forecast(horizon, index) for index in used])
+    point = (weights[:, None] * forecasts).sum(axis=0) / weights.sum()
+    return Forecast(point, model=simplified(f"led by {fits.name}", fits.reason))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One fitted model. Under Box-Cox, all but its forecasts are on the transformed scale."""
+
+    name: str
+    aicc: float  # as R reports it; NaN for a constant or very short series
+    params: dict[str, Any]  # `season` starts with the index of the first observation
+    box_cox: float | None  # the power
+    residuals: Floats = field(repr=False)  # the innovations, NaN at gaps
+    _fits: Fits = field(repr=False)
+
+    def forecast(self, horizon: int) -> Floats:
+        return self._fits.forecast(whole_number("horizon", horizon))
+
+
+def fit(
+    y: ArrayLike,
+    period: int,
+    model: str | None = None,
+    *,
+    candidates: int = 15,
+    box_cox: bool | float = False,
+    count_variance: bool = True,
+    params: Mapping[str, Any] | None = None,
+) -> Fit:
+    """Fit a model such as "MAdM" to y, or select one by AICc.
+
+    With `params`, laid out like `Fit.params`, nothing is estimated. Unlike the method `ets`, this
+    refuses a model that the series cannot have, rather than step down to another.
+    """
+    history, period = as_history(y)[0], whole_number("period", period)
+    _check(model, candidates, box_cox, count_variance)
+    choice = Choice(model, candidates, count_variance)
+    fits = _search(history, period, choice, box_cox)
+    chosen = fits.plan.models[fits.best]
+    if model and chosen not in choice.models() and fits.reason not in (TOO_SHORT, "constant"):
+        raise HarnessError(f"Cannot fit {model!r}: {fits.reason}. Omit `model` to select one.")
+    if box_cox is not False and box_cox is not True and fits.transform.power != box_cox:
+        raise HarnessError("Box-Cox needs positive values. Omit `box_cox`, or shift the series.")
+    if params is not None:
+        if choice.models() != (chosen,) or fits.plan.short:
+            raise HarnessError("`params` needs one named `model`, and a series that could fit it.")
+        fits = fits._replace(params=_as_row(params, chosen, period)[None])
+
+    _, innovations = kernels.ets.project(fits.y, fits.plan.forms, fits.params, fits.best, 0)
+    residuals = np.full(len(history), np.nan)
+    residuals[-len(fits.y) :] = np.where(np.isnan(fits.y), np.nan, innovations)
+    aicc = np.nan if fits.plan.short else fits.criteria[fits.best]
+    if params is not None:
+        seen = ~np.isnan(fits.y)
+        aicc = seen.sum() * np.log(np.square(innovations).sum()) + fits.plan.penalties[0]
+        if chosen.error == "M":
+            aicc += 2 * np.log(np.abs(fits.y[seen] / (1 + innovations[seen]))).sum()
+    power = None if box_cox is False else fits.transform.power
+    named = _as_dict(fits.params[fits.best], chosen)
+    return Fit(fits.name, float(aicc), named, power, residuals, fits)
+
+
+def _search(y: Floats, period: int, choice: Choice, box_cox: bool | float) -> Fits:
+    if box_cox is False:
+        return search(y, period, choice)
+    filled = gaps.fill(gaps.trim(y), period) if np.isnan(y).any() else y
+    transform = transforms.choose(filled, period, None if box_cox is True else box_cox)
+    fits = search(y, period, choice, transform)
+    if filled.min() <= 0 and not fits.reason:
+        return fits._replace(plan=fits.plan._replace(reason="Box-Cox needs positive values"))
+    return fits
+
+
+def _keys(model: Model) -> list[str]:
+    trended, seasonal = model.trend != "N", model.season != "N"
+    present = (True, trended, seasonal, model.trend.endswith("d"), True, trended, seasonal)
+    return [key for key, has in zip((*PARAMETERS, "season"), present, strict=True) if has]
+
+
+def _as_dict(row: Floats, model: Model) -> dict[str, Any]:
+    values = dict(zip(PARAMETERS, row.tolist(), strict=False), season=row[len(PARAMETERS) :].copy())
+    return {key: values[key] for key in _keys(model)}
+
+
+def _as_row(params: Mapping[str, Any], model: Model, period: int) -> Floats:
+    seasons = period if model.season != "N" else 1
+    if set(params) != set(_keys(model)) or np.size(params.get("season", 0)) != seasons:
+        raise HarnessError(
+            f"{model.name} takes the params {', '.join(_keys(model))}"
+            + (f", with {period} seasonal indices." if seasons > 1 else ".")
+        )
+    given = {"beta": 0, "gamma": 0, "phi": 1, "slope": 0, "season": [0], **params}
+    return np.array([*(given[key] for key in PARAMETERS), *given["season"]], dtype=np.float64)

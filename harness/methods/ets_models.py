@@ -1,0 +1,134 @@
+"""Which of the 30 ETS models are fitted to a series."""
+
+import functools
+import itertools
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.arrays import Floats, Ints
+from harness.errors import HarnessError
+
+LONGEST_PERIOD = 24
+SHORT = 6  # up to this many values, even simple smoothing has no likelihood fit
+TOO_SHORT = "too short to estimate initial states"
+
+
+class Model(NamedTuple):
+    error: str  # A or M
+    trend: str  # N, A, Ad, M or Md
+    season: str  # N, A or M
+
+    @property
+    def name(self) -> str:
+        return f"ETS({self.error},{self.trend},{self.season})"
+
+    @property
+    def additive(self) -> "Model":
+        return Model(*(part.replace("M", "A") for part in self))
+
+    def count_estimates(self, period: int) -> int:
+        trend = {"N": 0, "A": 2, "M": 2, "Ad": 3, "Md": 3}[self.trend]
+        return 2 + trend + (period if self.season != "N" else 0)
+
+    def form(self, period: int) -> list[int]:
+        """The model as the kernels take it."""
+        error, trend, season = ("NAM".index(part[0]) for part in self)
+        return [error, trend, self.trend.endswith("d"), season, period if season else 1]
+
+
+# In the order that settles ties.
+ALL = tuple(
+    Model(error, trend + damped, season)
+    for error, trend, season, damped in itertools.product("AM", "NAM", "NAM", ("d", ""))
+    if trend + damped != "Nd"
+)
+_STABLE = tuple(
+    model
+    for model in ALL
+    if (model.error == "M" or model == model.additive)
+    and (model.trend[0], model.season) != ("M", "A")
+)
+CANDIDATES = {15: tuple(m for m in _STABLE if m.trend[0] != "M"), 19: _STABLE, 30: ALL}
+
+
+class Choice(NamedTuple):
+    """The models that were asked for, and how they are to be compared."""
+
+    model: str | None = None
+    candidates: int = 15
+    count_variance: bool = True
+
+    def models(self) -> tuple[Model, ...]:
+        if type(self.candidates) is not int or self.candidates not in CANDIDATES:
+            raise HarnessError(
+                "candidates must be 15 (R's default), 19 (the bagging papers') or 30 (all); "
+                f"got {self.candidates!r}."
+            )
+        if not isinstance(self.count_variance, bool):
+            raise HarnessError(
+                f"count_variance must be True or False; got {self.count_variance!r}."
+            )
+        if self.model is None:
+            return CANDIDATES[self.candidates]
+        parts = re.fullmatch(
+            r"([AMZ]),?([NZ]|[AM]d?),?([NAMZ])",
+            str(self.model).removeprefix("ETS(").removesuffix(")"),
+        )
+        if not parts:
+            raise HarnessError(
+                f"Cannot read the ETS model {self.model!r}. Give the error (A, M), the trend (N, A, "
+                "Ad, M, Md) and the season (N, A, M), as in 'MAdM', with Z for any to be selected."
+            )
+        wanted = parts.groups()
+        matching = [m for m in ALL if all(w in ("Z", p) for w, p in zip(wanted, m, strict=True))]
+        usual = [m for m in matching if m in CANDIDATES[self.candidates]]
+        return tuple(usual or [m for m in matching if m in _STABLE] or matching)
+
+
+class Plan(NamedTuple):
+    models: tuple[Model, ...]
+    forms: Ints
+    penalties: Floats  # AICc less the likelihood's part
+    period: int  # 1 if no model is seasonal
+    short: bool  # initial states are fixed, and squared error stands in for the likelihood
+    reason: str | None  # why these are simpler than the models asked for
+
+
+@functools.lru_cache(maxsize=4096)
+def plan(choice: Choice, period: int, n: int, positive: bool) -> Plan:
+    """Step down from the models asked for to those that n observed values can support."""
+    models, reason = choice.models(), None
+    named = len(models) == 1
+    if not positive:
+        additive = [m for m in models if m == m.additive]
+        reason = None if additive else "a multiplicative part needs positive values"
+        models = tuple(dict.fromkeys(additive or [m.additive for m in models]))
+
+    def fits(model: Model) -> bool:
+        estimates = model.count_estimates(period)
+        return n > max(SHORT, estimates + (4 if named else 1 + choice.count_variance))
+
+    seasonal = [m for m in models if m.season != "N"]
+    enough = any(map(fits, seasonal)) or (named and n >= 2 * period)
+    if seasonal and not (1 < period <= LONGEST_PERIOD and enough):
+        plain = [m for m in models if m.season == "N"]
+        if period > LONGEST_PERIOD:
+            reason = f"no season for a period above {LONGEST_PERIOD}"
+        elif period > 1 or not plain:
+            reason = "too short for a season" if period > 1 else "no season at period 1"
+        models = tuple(dict.fromkeys(plain or [m._replace(season="N") for m in models]))
+
+    short = not any(map(fits, models))
+    if short:
+        reason = TOO_SHORT
+        simple = [Model("A", m.trend[0], m.season) for m in models]
+        models = tuple(dict.fromkeys(simple if named else [m.additive for m in simple]))
+        penalties = np.arange(len(models)) * 1e-6  # a tie goes to the simpler, not to rounding
+    else:
+        models = tuple(filter(fits, models))
+        k = np.array([m.count_estimates(period) + choice.count_variance for m in models])
+        penalties = 2 * k + 2 * k * (k + 1) / (n - k - 1)
+    forms = np.array([m.form(period) for m in models], dtype=np.int64)
+    return Plan(models, forms, penalties, int(forms[:, 4].max()), short, reason)

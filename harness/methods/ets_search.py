@@ -1,0 +1,96 @@
+"""Fitting the candidate ETS models to one series."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harness import kernels
+from harness.arrays import Floats
+from harness.methods import box_cox, gaps
+from harness.methods.box_cox import BoxCox
+from harness.methods.ets_models import Choice, Plan, plan
+
+# A row of parameters holds these, and then the initial seasonal indices.
+PARAMETERS = ("alpha", "beta", "gamma", "phi", "level", "slope")
+
+
+class Fits(NamedTuple):
+    """Every candidate's fit to one series."""
+
+    y: Floats  # as the models saw it
+    plan: Plan
+    params: Floats  # a row per model
+    criteria: Floats  # AICc, unless the plan is short
+    best: int
+    transform: BoxCox
+
+    @property
+    def name(self) -> str:
+        return self.plan.models[self.best].name
+
+    @property
+    def reason(self) -> str | None:
+        return self.plan.reason
+
+    def forecast(self, horizon: int, index: int | None = None) -> Floats:
+        """From the best model, or from model `index`."""
+        index = self.best if index is None else index
+        point, _ = kernels.ets.project(self.y, self.plan.forms, self.params, index, horizon)
+        return self.transform.invert(point)
+
+
+def search(
+    y: Floats,
+    period: int,
+    choice: Choice,
+    transform: BoxCox | None = None,
+    near: Fits | None = None,
+) -> Fits:
+    """Fit the models of `choice`, or simpler ones where y demands it. y may have gaps.
+
+    A `transform`, even the identity, confines the choice to additive models. Fits to a similar
+    series, `near`, serve as the one starting point.
+    """
+    observed, lowest, highest = kernels.ets.describe(y)
+    if transform is not None:
+        y = transform.apply(y)
+        observed, lowest, highest = kernels.ets.describe(y)
+    filled = y
+    if observed < len(y):
+        y = gaps.trim(y)
+        filled = gaps.fill(y, period)
+    undo = transform or box_cox.IDENTITY
+    if lowest == highest:
+        flat = plan(Choice("ANN"), 1, 1, False)._replace(reason="constant")
+        return Fits(y, flat, np.array([[0.99999, 0, 0, 1, lowest, 0, 0.0]]), np.zeros(1), 0, undo)
+
+    for positive in (lowest > 0 and transform is None, False):
+        planned = plan(choice, period, observed, positive)
+        if planned.short:
+            params, mode = _first_states(filled, planned), kernels.ets.FIXED_STATES
+        elif near is not None and near.plan is planned:
+            params, mode = near.params.copy(), kernels.ets.WARM
+        else:
+            params = np.zeros((len(planned.models), len(PARAMETERS) + planned.period))
+            mode = kernels.ets.FRESH
+        criteria = kernels.ets.search(y, filled, planned.forms, planned.penalties, params, mode)
+        best = int(criteria.argmin())
+        if criteria[best] < np.inf:  # else no multiplicative model could keep its means positive
+            break
+    return Fits(y, planned, params, criteria, best, undo)
+
+
+def _first_states(y: Floats, planned: Plan) -> Floats:
+    """Initial states read off the first two values, adjusted by the first two cycles."""
+    period = planned.period
+    params = np.zeros((len(planned.models), len(PARAMETERS) + period))
+    for row, model in zip(params, planned.models, strict=True):
+        first, second = y[:2]
+        if model.season != "N":
+            cycle = y[: 2 * period].reshape(2, period).mean(axis=0)
+            remove = np.divide if model.season == "M" else np.subtract
+            indices = row[len(PARAMETERS) :] = remove(cycle, cycle.mean())
+            first, second = remove(y[:2], indices[:2])
+        row[PARAMETERS.index("level")] = first
+        row[PARAMETERS.index("slope")] = second / first if model.trend == "M" else second - first
+    return params

@@ -1,0 +1,180 @@
+"""Methods: how they are declared, given parameters, labelled and called."""
+
+import ast
+import hashlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar, overload
+
+import numpy as np
+
+from harness.arrays import Floats
+from harness.errors import HarnessError, unknown
+from harness.methods import gaps
+from harness.methods.contract import read_result
+from harness.registry import Registry
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+STANDARD = (
+    "naive", "seasonal_naive", "naive2", "ses", "holt", "damped", "theta", "comb",
+    "ets", "ets_average", "bagged_ets",
+)  # fmt: skip
+
+# Keywords that the harness supplies to a method that names them; the rest are its parameters.
+_SUPPLIED = ("rng", "quantiles")
+
+
+@dataclass(frozen=True)
+class Method:
+    """A forecasting function, with the parameters that it will be called with."""
+
+    name: str
+    function: Callable[..., Any]
+    defaults: Mapping[str, Any]
+    supplied: frozenset[str]
+    missing: bool = False
+    built_in: bool = False
+    check: Callable[..., None] | None = None  # refuses bad parameters before any work starts
+    params: Mapping[str, Any] = field(default_factory=dict)  # those that are not the default
+
+    @cached_property
+    def label(self) -> str:
+        return label(self.name, self.params)
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether every parameter has a value."""
+        return all(
+            v is not inspect.Parameter.empty for v in {**self.defaults, **self.params}.values()
+        )
+
+    def with_params(self, params: Mapping[str, Any]) -> "Method":
+        for key in params:
+            if key not in self.defaults:
+                raise unknown(f"parameter of {self.name}:", key, self.defaults)
+        given = {**self.defaults, **self.params, **params}
+        for key, value in given.items():
+            if value is inspect.Parameter.empty:
+                raise HarnessError(
+                    f"Method {self.name!r} needs a value for {key!r}. "
+                    f'Give it a default, or enter the method as "{self.name}({key}=...)".'
+                )
+        if self.check:
+            try:
+                self.check(**given)
+            except HarnessError as error:
+                raise HarnessError(f"{label(self.name, params)}: {error}") from None
+        # By repr, because 0 == False, and yet box_cox=0 means logarithms.
+        changed = {k: v for k, v in given.items() if repr(v) != repr(self.defaults[k])}
+        return replace(self, params=changed)
+
+    def stream_seed(self, seed: int, series: str, origin: int) -> int:
+        """The seed of one forecast's random numbers, whichever worker makes it, and when."""
+        key = repr((seed, self.label, series, origin)).encode()
+        return int.from_bytes(hashlib.blake2b(key, digest_size=16).digest())
+
+    def predict(
+        self, y: Floats, horizon: int, period: int, has_gaps: bool, seed: int, series: str
+    ) -> tuple[Floats, str | None]:
+        """One checked forecast and the model's name. The function may do as it likes with y."""
+        keywords = self.params
+        if self.supplied:
+            keywords = dict(keywords)
+            if "rng" in self.supplied:
+                keywords["rng"] = np.random.default_rng(self.stream_seed(seed, series, len(y)))
+            if "quantiles" in self.supplied:
+                keywords["quantiles"] = np.empty(0)
+        if has_gaps and not self.missing:
+            y = gaps.fill(gaps.trim(y), period)
+        return read_result(self.function(y, horizon, period, **keywords), horizon)
+
+
+METHODS = Registry[Method]("method")
+
+
+@overload
+def method(function: F, /, *, name: str | None = ..., missing: bool = ...) -> F: ...
+@overload
+def method(*, name: str | None = ..., missing: bool = ...) -> Callable[[F], F]: ...
+def method(function: Any = None, /, *, name: str | None = None, missing: bool = False) -> Any:
+    """Register `function(y, horizon, period)`, which returns `horizon` numbers, as a method.
+
+    Its other keywords are its parameters, except that `rng` receives a NumPy Generator. With
+    `missing=True`, y keeps its NaNs; otherwise they are filled. The function stays callable.
+    """
+    if function is None:
+        return lambda function: method(function, name=name, missing=missing)
+    declared = declare(function, name, missing)
+    METHODS.define(declared.name, declared)
+    if inspect.isfunction(function):
+        function.__dict__["harness_options"] = {"name": name, "missing": missing}
+    return function
+
+
+def built_in(
+    *, missing: bool = False, check: Callable[..., None] | None = None
+) -> Callable[[F], F]:
+    """Register one of the harness's own methods."""
+
+    def register(function: F) -> F:
+        declared = replace(declare(function, None, missing), built_in=True, check=check)
+        METHODS.built_in[declared.name] = declared
+        return function
+
+    return register
+
+
+def declare(function: Callable[..., Any], name: str | None = None, missing: bool = False) -> Method:
+    """Read a function's signature."""
+    if not callable(function):
+        raise HarnessError(f"A method is a name, a .py file or a function; got {function!r:.60}.")
+    name = name or str(getattr(function, "__name__", repr(function)))
+    parameters = list(inspect.signature(function).parameters.values())
+    leading = [p.name for p in parameters[:3] if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    if len(leading) < 3 or set(leading) & set(_SUPPLIED) or leading[1:] == ["period", "horizon"]:
+        raise HarnessError(
+            f"Method {name!r} takes ({', '.join(p.name for p in parameters)}). Its first three "
+            "arguments must be (y, horizon, period), in that order, even if it ignores one."
+        )
+    keywords = {
+        p.name: p.default for p in parameters[3:] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    }
+    defaults = {key: value for key, value in keywords.items() if key not in _SUPPLIED}
+    return Method(name, function, defaults, frozenset(keywords) - set(defaults), missing)
+
+
+def label(name: str, params: Mapping[str, Any]) -> str:
+    listed = ", ".join(f"{key}={params[key]!r}" for key in sorted(params))
+    return f"{name}({listed})" if listed else name
+
+
+def canonical(text: str) -> str:
+    """The label that a method typed as `text` has in a table."""
+    name, params = parse(text)
+    known = METHODS.built_in.get(name)
+    return known.with_params(params).label if known else label(name, params)
+
+
+def parse(text: str) -> tuple[str, dict[str, Any]]:
+    """Split `name(param=value, ...)`, whose values are Python literals."""
+    if "(" not in text:
+        return text.strip(), {}
+    try:
+        match ast.parse(text.strip(), mode="eval").body:
+            case ast.Call(func=ast.Name(id=name), args=[], keywords=keywords):
+                params = {k.arg: ast.literal_eval(k.value) for k in keywords if k.arg}
+                if len(params) == len(keywords):
+                    return name, params
+    except (SyntaxError, ValueError, TypeError):
+        pass
+    raise HarnessError(
+        f"Cannot read the method {text!r}. Name each parameter once and give it a literal value, "
+        "with text in quotes: \"bagged_ets(members=30, combine='mean')\"."
+    )

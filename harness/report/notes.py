@@ -1,0 +1,81 @@
+"""What a reader must know to read a leaderboard rightly."""
+
+from collections.abc import Sequence
+
+from harness.engine.folder import Manifest
+from harness.engine.manifest import Record
+
+
+def title(manifest: Manifest) -> str:
+    data, protocol = manifest["data"], manifest["protocol"]
+    size = f"{data['n_series']:,} series"
+    parts = [f"PARTIAL, {protocol['limit']:,} of {size} (--limit)" if protocol["limit"] else size]
+    if protocol["validate"]:
+        parts.append("VALIDATION, scored on the end of the training part")
+    if protocol["seed"]:
+        parts.append(f"seed {protocol['seed']}")
+    return f"{data['name']}: {'; '.join(parts)}"
+
+
+def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str]) -> list[str]:
+    data, scoring = manifest["data"], manifest["scoring"]
+    records = [manifest["methods"][label] for label in labels]
+    notes = [
+        f"Left out for all methods: {n:,} with {cause}." for cause, n in data["left_out"].items()
+    ]
+    notes += [
+        f"{name} is undefined for {_forecasts(n)}, left out of it for all methods."
+        for name in metrics
+        if (n := scoring["undefined"][name])
+    ]
+    if data["n_with_gaps"] and (filled := [r["label"] for r in records if not r["missing"]]):
+        notes.append(
+            f"{data['n_with_gaps']:,} series have gaps in their history, filled from that history "
+            f"alone for {', '.join(filled)}."
+        )
+    for record in records:
+        notes += _about(record, scoring["on_failure"])
+    yardstick = manifest["methods"]["naive2"]
+    if yardstick["failures"] and "naive2" not in labels:
+        notes += [
+            f"OWA needs naive2, and {note}" for note in _about(yardstick, scoring["on_failure"])
+        ]
+    return notes
+
+
+def _about(record: Record, on_failure: str | None) -> list[str]:
+    label = record["label"]
+    notes = [
+        f"{label} is not entered in {group}{f': {reason}' if reason else ''}."
+        for group, reason in record["not_entered"].items()
+    ]
+    if record["simplified"]:
+        reasons = "; ".join(f"{reason}: {n:,}" for reason, n in record["simplified"].items())
+        notes.append(
+            f"{label} used a simpler form for {_forecasts(sum(record['simplified'].values()))} ({reasons})."
+        )
+    if record["failures"]:
+        kinds = ", ".join(f"{n:,} {status}" for status, n in record["failures"].items())
+        effect = (
+            "seasonal naive is scored in their place"
+            if on_failure
+            else "it has no score in those groups"
+        )
+        series, message = record["first_failure"]
+        notes.append(
+            f"{label} failed on {_forecasts(sum(record['failures'].values()))} ({kinds}); {effect}. "
+            f"First, on series {series}: {_gist(message)}"
+        )
+    return notes
+
+
+def _gist(message: str) -> str:
+    """A traceback's last part: what follows its indented frames."""
+    lines = message.splitlines()
+    frames = [i for i, line in enumerate(lines) if line.startswith('  File "')]
+    rest = [line for line in lines[frames[-1] + 1 if frames else 0 :] if not line.startswith("  ")]
+    return " ".join(rest)[:300]
+
+
+def _forecasts(n: int) -> str:
+    return f"{n:,} forecast{'s' * (n != 1)}"

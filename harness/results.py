@@ -1,0 +1,131 @@
+"""A finished run, as the Python interface presents it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from harness.engine import folder, tables
+from harness.engine.stored import Stored
+from harness.errors import HarnessError, unknown
+from harness.methods.registry import canonical
+from harness.report.tables import FORMATS, render
+from harness.scoring import leaderboard, views
+from harness.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Names = str | Sequence[str] | None
+
+
+class Run:
+    """The tables of a run folder, as it was when loaded. Nothing here fits a model."""
+
+    def __init__(self, stored: Stored) -> None:
+        self._stored = stored
+        self.folder: Path = stored.folder.path
+        self.info: dict[str, Any] = stored.manifest  # the contents of run.json
+        self.methods = [
+            label for label, record in self.info["methods"].items() if record["entered"]
+        ]
+        self.ok = True  # False if a method or a submission of the command that made it failed
+
+    @cached_property
+    def leaderboard(self) -> "pd.DataFrame":
+        """A row per group (and `all`) and method."""
+        return _frame(self._read(folder.LEADERBOARD))
+
+    @cached_property
+    def scores(self) -> "pd.DataFrame":
+        """A row per method, series and origin."""
+        return _frame(self._read(folder.SCORES))
+
+    @cached_property
+    def failures(self) -> "pd.DataFrame":
+        """A row per failed forecast."""
+        return _frame(self._read(folder.FAILURES))
+
+    @cached_property
+    def forecasts(self) -> "pd.DataFrame":
+        """A row per method, series, origin and step."""
+        parts = [self._read(self.info["methods"][label]["file"]) for label in self.methods]
+        return _frame(pa.concat_tables(parts) if parts else tables.FORECAST_SCHEMA.empty_table())
+
+    def table(
+        self, by: str | None = None, methods: Names = None, metrics: Names = None
+    ) -> "pd.DataFrame":
+        """The leaderboard by "category" or "step", of some methods, or in other metrics.
+
+        Ranks are among the methods in the table.
+        """
+        return _frame(self._view(by, methods, metrics)[0])
+
+    def show(
+        self,
+        by: str | None = None,
+        methods: Names = None,
+        metrics: Names = None,
+        format: str = "text",
+    ) -> str:
+        """The same as `table`, as "text", "markdown" or "csv", with its notes."""
+        if format not in FORMATS:
+            raise unknown("format", format, FORMATS)
+        table, columns = self._view(by, methods, metrics)
+        return render(table.to_pylist(), columns, by, self.info, format)
+
+    def __repr__(self) -> str:
+        return self.show()
+
+    def _read(self, name: str) -> pa.Table:
+        with self._stored.open(name) as source:
+            return pq.ParquetFile(source).read()
+
+    def _view(self, by: str | None, methods: Names, metrics: Names) -> tuple[pa.Table, list[str]]:
+        scoring = self.info["scoring"]
+        chosen = as_columns(metrics) or scoring["metrics"]
+        columns = chosen if by == "step" else leaderboard.with_ranks(chosen)
+        names = leaderboard.metrics_behind(columns)
+        for name in names:
+            if name not in scoring["best"]:
+                raise unknown("metric of this run:", name, [*scoring["best"], "owa"])
+        labels = [
+            canonical(m)
+            for m in ([methods] if isinstance(methods, str) else methods or self.methods)
+        ]
+        for label in labels:
+            if label not in self.methods:
+                raise unknown("method of this run:", label, self.methods)
+        labels = list(dict.fromkeys(labels))
+
+        if by == "step":
+            workspace = Workspace()
+            return views.by_step(
+                self._stored, labels, columns, [workspace.metric(n) for n in names]
+            ), columns
+        if by == "category":
+            return views.by_category(self._stored, labels, columns), columns
+        if by is not None:
+            raise unknown("breakdown", by, ["category", "step"])
+        shown = [*columns, "cpu_seconds"]
+        if labels == self.methods and chosen == scoring["metrics"]:
+            return self._read(folder.LEADERBOARD).select(
+                ["group", "method", "n_series", "n_failed", *shown]
+            ), shown
+        return views.by_group(self._stored, labels, columns), shown
+
+
+def as_columns(metrics: Names) -> list[str]:
+    """Metrics given as a list, or as text with commas."""
+    names = metrics.split(",") if isinstance(metrics, str) else metrics or ()
+    if not all(isinstance(name, str) for name in names):
+        raise HarnessError("Give metrics by name. Register a function with @harness.metric first.")
+    return list(dict.fromkeys(name.strip() for name in names if name.strip()))
+
+
+def _frame(table: pa.Table) -> "pd.DataFrame":
+    frame: pd.DataFrame = table.to_pandas()
+    return frame

@@ -1,0 +1,1 @@
+"""Metrics, ranks and leaderboards, all from stored forecasts."""

@@ -1,0 +1,159 @@
+"""From a score per forecast to a row per method: means, medians, ranks and OWA."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.arrays import Bools, Floats, Ints
+from harness.data.panel import ALL
+from harness.data.windows import Windows
+from harness.engine.work import Status
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Arrays have a row per method and a column per window."""
+
+    windows: Windows
+    labels: list[str]
+    status: NDArray[np.int8]
+    values: dict[str, Floats]  # by metric
+    naive2: dict[str, Floats]  # by metric, one row: OWA's yardstick
+    best: Mapping[str, str]  # by metric: which scores rank first
+    substituted: bool  # whether a failed forecast has a seasonal naive one's scores
+
+    @cached_property
+    def undefined(self) -> dict[str, Bools]:
+        """By metric, the windows that it cannot score for any method. Only those are left out."""
+        return {
+            name: np.isnan(values).all(axis=0) & np.isnan(self.naive2[name])
+            for name, values in self.values.items()
+        }
+
+    def groups(self) -> Iterator[tuple[str, slice]]:
+        yield from (
+            (group.name, rows) for group, rows in self.windows.by_group() if group.name != ALL
+        )
+        yield ALL, slice(0, len(self.windows))
+
+
+def summarise(
+    scores: Scores, group: slice, columns: Sequence[str], among: Bools | None = None
+) -> list[Row]:
+    """A row per method for one group, or for those of its windows that `among` marks.
+
+    A column is a metric (its mean), `median_` or `rank_` and a metric, or `owa`. A method that
+    lacks a forecast anywhere in the group has none of them, and takes no part in the ranks.
+    """
+    status = scores.status[:, group]
+    complete = (status != Status.NOT_ENTERED if scores.substituted else status == Status.OK).all(
+        axis=1
+    )
+    rows: Ints | slice = group if among is None else group.start + np.flatnonzero(among[group])
+    series = scores.windows.series[rows]
+    if not len(series):
+        return []
+    by_series: dict[str, Floats] = {}
+
+    def table(name: str) -> Floats:
+        """The complete methods' scores and then Naive2's, a column per series."""
+        if name not in by_series:
+            values = np.vstack([scores.values[name][:, rows][complete], scores.naive2[name][rows]])
+            defined = ~scores.undefined[name][rows]
+            by_series[name] = _mean_by_series(
+                values if defined.all() else values[:, defined], series[defined]
+            )
+        return by_series[name]
+
+    def compute(column: str) -> Floats:
+        if column == "owa":
+            relative = [compute_means(name) / compute_means(name)[-1] for name in ("smape", "mase")]
+            owa: Floats = (relative[0] + relative[1])[:-1] / 2
+            return np.where(np.isfinite(owa), owa, np.nan)
+        kind, name = split_column(column)
+        if kind == "mean" or not table(name).size:
+            return compute_means(name)[:-1]
+        if kind == "median":
+            return np.median(table(name)[:-1], axis=1)
+        return mean_ranks(badness(table(name)[:-1], scores.best[name]))
+
+    def compute_means(name: str) -> Floats:
+        means: Floats = table(name).sum(axis=1) / table(name).shape[1]
+        return means
+
+    results = np.full((len(scores.labels), len(columns)), np.nan)
+    with np.errstate(all="ignore"):
+        for position, column in enumerate(columns):
+            results[complete, position] = compute(column)
+    counts = zip(scores.labels, scores.status[:, rows], results.tolist(), strict=True)
+    return [
+        {
+            "method": label,
+            "n_series": _count_distinct(series[status != Status.NOT_ENTERED]),
+            "n_failed": _count_distinct(series[status >= Status.ERROR]),
+            **dict(zip(columns, result, strict=True)),
+        }
+        for label, status, result in counts
+    ]
+
+
+def split_column(column: str) -> tuple[str, str]:
+    """("mean", "median" or "rank", the metric)."""
+    kind, _, name = column.partition("_")
+    return (kind, name) if kind in ("median", "rank") else ("mean", column)
+
+
+def metrics_behind(columns: Iterable[str]) -> list[str]:
+    names = (("smape", "mase") if c == "owa" else split_column(c)[1:] for c in columns)
+    return list(dict.fromkeys(name for pair in names for name in pair))
+
+
+def with_ranks(chosen: Sequence[str]) -> list[str]:
+    """The columns to show for a choice of metrics: those, and the ranks by the first two."""
+    plain = [c for c in chosen if c != "owa" and split_column(c)[0] == "mean"]
+    return list(dict.fromkeys([*chosen, *(f"rank_{name}" for name in plain[:2])]))
+
+
+def badness(values: Floats, best: str) -> Floats:
+    return np.abs(values) if best == "zero" else -values if best == "highest" else values
+
+
+def in_order(rows: list[Row], column: str, best: Mapping[str, str]) -> list[Row]:
+    """Best first by `column`, and those without a value last."""
+    kind, name = split_column(column)
+    values = np.array([row[column] for row in rows])
+    keys = badness(values, "lowest" if kind == "rank" else best.get(name, "lowest"))
+    return [rows[i] for i in np.lexsort(([row["method"] for row in rows], keys))]
+
+
+def mean_ranks(losses: Floats) -> Floats:
+    """Each row's rank among the rows, ties averaged, averaged over the columns."""
+    ranked = np.flatnonzero(~np.isnan(losses).any(axis=1))
+    ranks = np.full(len(losses), np.nan)
+    ranks[ranked] = (len(ranked) + 1) / 2
+    # A rank is the middle one, moved half a place by each loss or win: no sorting is needed.
+    for position, i in enumerate(ranked):
+        for j in ranked[:position]:
+            lead = np.count_nonzero(losses[i] < losses[j]) - np.count_nonzero(losses[i] > losses[j])
+            ranks[i] -= lead / (2 * losses.shape[1])
+            ranks[j] += lead / (2 * losses.shape[1])
+    return ranks.round(12)  # so that equal ranks are equal, in whatever order they were summed
+
+
+def _mean_by_series(values: Floats, series: Ints) -> Floats:
+    """Origins of one series are not independent, so they are averaged before anything else."""
+    starts = np.flatnonzero(np.diff(series, prepend=-1))
+    if len(starts) == len(series):
+        return values
+    means: Floats = np.add.reduceat(values, starts, axis=1) / np.diff(starts, append=len(series))
+    return means
+
+
+def _count_distinct(ascending: Ints) -> int:
+    return int(np.count_nonzero(np.diff(ascending, prepend=-1)))

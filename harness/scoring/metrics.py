@@ -1,0 +1,162 @@
+"""The metrics. Each scores one forecast, and is NaN where the data leave it undefined.
+
+The built-ins take a row per forecast and a column per step. An actual may be NaN: that step is
+left out.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, get_args, overload
+
+import numpy as np
+
+from harness.arrays import Floats
+from harness.errors import HarnessError
+from harness.registry import Registry
+
+F = TypeVar("F", bound=Callable[..., Any])
+Best = Literal["lowest", "highest", "zero"]
+
+# What a metric may ask for, by name, after its first two arguments.
+INPUTS = ("history", "period", "scale", "squared_scale")
+# Columns of the tables that a metric's own must not replace.
+_TAKEN = ("method", "group", "category", "step", "unique_id", "origin", "cutoff", "model", "status",
+          "owa", "partial", "n_series", "n_failed", "cpu_seconds")  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    function: Callable[..., Any]
+    inputs: tuple[str, ...]
+    vectorised: bool
+    best: Best
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+
+METRICS = Registry[Metric]("metric")
+
+
+@overload
+def metric(
+    function: F, /, *, name: str | None = ..., vectorised: bool = ..., best: Best = ...
+) -> F: ...
+@overload
+def metric(
+    *, name: str | None = ..., vectorised: bool = ..., best: Best = ...
+) -> Callable[[F], F]: ...
+def metric(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    vectorised: bool = False,
+    best: Best = "lowest",
+) -> Any:
+    """Register `function(actual, forecast)`, which scores one forecast, as a metric.
+
+    It may also name `history`, `period` (the MASE lag), `scale` (MASE's) and `squared_scale`
+    (RMSSE's). If `vectorised`, it gets a row for each of many forecasts and returns one number
+    for each. `best` says which scores rank first: the "lowest", "highest" or nearest "zero".
+    """
+    if function is None:
+        return lambda function: metric(function, name=name, vectorised=vectorised, best=best)
+    declared = _declare(function, name, vectorised, best)
+    METRICS.define(declared.name, declared)
+    return function
+
+
+def _declare(
+    function: Callable[..., Any], name: str | None, vectorised: bool, best: Best
+) -> Metric:
+    name = name or function.__name__
+    if name in _TAKEN or name.startswith(("median_", "rank_")):
+        raise HarnessError(
+            f"The tables have their own use for {name!r}. Give the metric another name."
+        )
+    if best not in get_args(Best):
+        raise HarnessError(f"Metric {name!r}: best must be one of {get_args(Best)}; got {best!r}.")
+    parameters = list(inspect.signature(function).parameters.values())
+    unknown = [p for p in parameters[2:] if p.name not in INPUTS and p.default is p.empty]
+    if len(parameters) < 2 or unknown:
+        raise HarnessError(
+            f"Metric {name!r} must take (actual, forecast), and then any of: {', '.join(INPUTS)}."
+        )
+    inputs = tuple(p.name for p in parameters[2:] if p.name in INPUTS)
+    return Metric(name, function, inputs, vectorised, best)
+
+
+def _built_in(best: Best = "lowest") -> Callable[[F], F]:
+    def register(function: F) -> F:
+        METRICS.built_in[function.__name__] = _declare(function, None, True, best)
+        return function
+
+    return register
+
+
+def _mean(terms: Floats, actual: Floats) -> Floats:
+    """Over the steps that have an actual. Unlike nanmean, this cannot hide a bad forecast."""
+    missing, steps = np.isnan(actual), actual.shape[1]
+    if missing.any():
+        terms, steps = np.where(missing, 0.0, terms), steps - missing.sum(axis=1)
+    means: Floats = np.einsum("ij->i", terms) / steps
+    return means
+
+
+@_built_in()
+def smape(actual: Floats, forecast: Floats) -> Floats:
+    """Symmetric mean absolute percentage error: mean of 200|y - f| / (|y| + |f|), with 0/0 as 0."""
+    size = np.abs(actual) + np.abs(forecast)
+    size[size == 0] = 1
+    return 200 * _mean(np.abs(actual - forecast) / size, actual)
+
+
+@_built_in()
+def mase(actual: Floats, forecast: Floats, scale: Floats) -> Floats:
+    """Mean absolute scaled error: MAE / mean|history[t] - history[t - lag]|.
+
+    Hyndman and Koehler (2006). NaN when the history leaves nothing to scale by.
+    """
+    return mae(actual, forecast) / scale
+
+
+@_built_in()
+def mape(actual: Floats, forecast: Floats) -> Floats:
+    """Mean absolute percentage error: mean of 100|y - f| / |y|.
+
+    NaN when an actual is zero.
+    """
+    size = np.abs(actual)
+    size[size == 0] = np.nan
+    return 100 * _mean(np.abs(actual - forecast) / size, actual)
+
+
+@_built_in()
+def mae(actual: Floats, forecast: Floats) -> Floats:
+    """Mean absolute error."""
+    return _mean(np.abs(actual - forecast), actual)
+
+
+@_built_in()
+def rmse(actual: Floats, forecast: Floats) -> Floats:
+    """Root mean squared error."""
+    return np.sqrt(_mean(np.square(actual - forecast), actual))
+
+
+@_built_in()
+def rmsse(actual: Floats, forecast: Floats, squared_scale: Floats) -> Floats:
+    """Root mean squared scaled error: RMSE / sqrt(mean (history[t] - history[t - lag])^2).
+
+    NaN when the history leaves nothing to scale by.
+    """
+    return rmse(actual, forecast) / np.sqrt(squared_scale)
+
+
+@_built_in(best="zero")
+def mean_error(actual: Floats, forecast: Floats) -> Floats:
+    """Mean of y - f: positive when the forecasts are too low."""
+    return _mean(actual - forecast, actual)

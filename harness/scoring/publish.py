@@ -1,0 +1,153 @@
+"""Scoring every method of a run, and writing the folder's tables."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from harness.arrays import Floats
+from harness.data.panel import ALL
+from harness.data.windows import Windows
+from harness.engine import folder, tables
+from harness.engine.manifest import Record
+from harness.engine.tables import TEXT, coded
+from harness.engine.work import Outcome, Status
+from harness.scoring import leaderboard
+from harness.scoring.leaderboard import Row, Scores
+from harness.scoring.scorer import Scorer
+
+YARDSTICK, SUBSTITUTE = "naive2", "seasonal_naive"
+_FIRST_COLUMNS = ("smape", "mase", "owa", "rank_smape", "rank_mase", "cpu_seconds")
+_KEYS = {"method": TEXT, "unique_id": pa.string(), "origin": pa.int64()}
+_FAILURE_SCHEMA = pa.schema({**_KEYS, "status": TEXT, "message": pa.string()})
+_STATUSES = [status.text for status in Status]
+
+
+def write_tables(
+    staged: Path, manifest: folder.Manifest, outcome_of: Callable[[str], Outcome], scorer: Scorer
+) -> None:
+    """Write the scores, failures and leaderboard, holding one method's forecasts at a time."""
+    windows, records, scoring = scorer.windows, manifest["methods"], manifest["scoring"]
+    labels = [label for label, record in records.items() if record["entered"]]
+    substitute = outcome_of(SUBSTITUTE).point if scoring["on_failure"] else None
+    shape = (len(labels), len(windows))
+    status, values = np.empty(shape, np.int8), {name: np.empty(shape) for name in scoring["best"]}
+    schema = _score_schema(list(values))
+    with (
+        tables.writer(staged / folder.SCORES, schema) as entered,
+        tables.writer(staged / folder.BASELINE_SCORES, schema) as baselines,
+        tables.writer(staged / folder.FAILURES, _FAILURE_SCHEMA) as failures,
+    ):
+        for label, record in records.items():
+            outcome = outcome_of(label)
+            scores = scorer.score(stand_in(outcome.point, outcome.status, substitute))
+            (entered if record["entered"] else baselines).write_table(
+                _score_table(label, outcome, scores, windows, schema)
+            )
+            if label == YARDSTICK:
+                naive2 = scores
+            if record["entered"]:
+                failures.write_table(_failure_table(label, outcome, windows))
+                status[labels.index(label)] = outcome.status
+                for name, row in scores.items():
+                    values[name][labels.index(label)] = row
+
+    scored = Scores(
+        windows, labels, status, values, naive2, scoring["best"], substitute is not None
+    )
+    scoring["undefined"] = {name: int(mask.sum()) for name, mask in scored.undefined.items()}
+    columns = [
+        *_FIRST_COLUMNS,
+        *values,
+        *(f"median_{name}" for name in values),
+        *scoring["columns"],
+    ]
+    columns = list(dict.fromkeys(columns))
+    rows = group_rows(scored, columns, scoring["columns"][0], records)
+    for row in rows:
+        row["partial"] = bool(manifest["protocol"]["limit"])
+    pq.write_table(as_table(rows, ["group"], [*columns, "partial"]), staged / folder.LEADERBOARD)
+
+
+def stand_in(point: Floats, status: Any, substitute: Floats | None) -> Floats:
+    """The forecasts to score: with the substitute's, if there is one, in place of failures."""
+    if substitute is None:
+        return point
+    return np.where((status >= Status.ERROR)[:, None], substitute, point)
+
+
+def group_rows(
+    scores: Scores, columns: Sequence[str], order: str, records: dict[str, Record]
+) -> list[Row]:
+    """The leaderboard: a row per group and method."""
+    rows: list[Row] = []
+    computed: dict[tuple[int, int], list[Row]] = {}  # a lone group is also all of them
+    for group, block in scores.groups():
+        if (key := (block.start, block.stop)) not in computed:
+            computed[key] = leaderboard.summarise(
+                scores, block, [c for c in columns if c != "cpu_seconds"]
+            )
+        for row in leaderboard.in_order(computed[key], order, scores.best):
+            spent = records[row["method"]]["cpu_seconds"]
+            rows.append(
+                {
+                    "group": group,
+                    **row,
+                    "cpu_seconds": sum(spent.values()) if group == ALL else spent[group],
+                }
+            )
+    return rows
+
+
+def as_table(rows: list[Row], keys: Sequence[str], columns: Sequence[str]) -> pa.Table:
+    """Leaderboard rows, with null for NaN."""
+    types = {
+        **{key: pa.int64() if key == "step" else pa.string() for key in (*keys, "method")},
+        **dict.fromkeys(("n_series", "n_failed"), pa.int64()),
+        **{column: pa.bool_() if column == "partial" else pa.float64() for column in columns},
+    }
+    return pa.table(
+        {
+            name: pa.array([row[name] for row in rows], kind, from_pandas=True)
+            for name, kind in types.items()
+        }
+    )
+
+
+def _score_schema(metrics: Sequence[str]) -> pa.Schema:
+    first = {"method": TEXT, "group": TEXT, "unique_id": pa.string(), "origin": pa.int64()}
+    about = {"cutoff": pa.timestamp("us"), "model": pa.string()}
+    last = {"category": pa.string(), "status": TEXT}
+    return pa.schema({**first, **about, **dict.fromkeys(metrics, pa.float64()), **last})
+
+
+def _score_table(
+    label: str, outcome: Outcome, scores: dict[str, Floats], windows: Windows, schema: pa.Schema
+) -> pa.Table:
+    columns = {
+        "method": coded(np.zeros(len(windows)), [label]),
+        "group": coded(windows.group_codes, [group.name for group in windows.panel.groups]),
+        "unique_id": windows.ids,
+        "origin": windows.origins,
+        "cutoff": pa.nulls(len(windows), pa.timestamp("us")),
+        "model": pa.array(outcome.notes, pa.string(), mask=outcome.status != Status.OK),
+        **{name: pa.array(values, from_pandas=True) for name, values in scores.items()},
+        "category": windows.panel.categories.take(windows.series),
+        "status": coded(outcome.status, _STATUSES),
+    }
+    return pa.table(columns, schema=schema)
+
+
+def _failure_table(label: str, outcome: Outcome, windows: Windows) -> pa.Table:
+    rows = np.flatnonzero(outcome.status >= Status.ERROR)
+    columns = [
+        coded(np.zeros(len(rows)), [label]),
+        windows.ids.take(rows),
+        windows.origins[rows],
+        coded(outcome.status[rows], _STATUSES),
+        pa.array(outcome.notes[rows], pa.string()),
+    ]
+    return pa.table(columns, schema=_FAILURE_SCHEMA)

@@ -1,0 +1,102 @@
+"""Applying metrics to all of a method's forecasts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from harness.arrays import Floats
+from harness.data.panel import Group
+from harness.data.windows import Windows
+from harness.errors import HarnessError
+from harness.scoring.metrics import Metric
+
+
+def scales(windows: Windows) -> dict[str, Floats]:
+    """Mean absolute and mean squared difference at the MASE lag, over each history's observed pairs.
+
+    NaN where there are none, or all are zero.
+    """
+    absolute, squared = np.empty(len(windows)), np.empty(len(windows))
+    for group, rows in windows.blocks(whole_histories=True):
+        lag, starts = group.mase_lag, windows.panel.offsets[windows.series[rows]]
+        pairs = np.maximum(windows.origins[rows] - lag, 0)
+        values = windows.panel.values[starts[0] : (starts + windows.origins[rows]).max()]
+        # Differences that straddle two series or an origin fall between the stretches summed.
+        terms = np.zeros(len(values) + 1)
+        np.subtract(values[lag:], values[:-lag], out=terms[: max(len(values) - lag, 0)])
+        edges = np.column_stack([starts, starts + pairs]).ravel() - starts[0]
+        counts = pairs.astype(np.float64)
+        if (missing := np.isnan(terms)).any():
+            terms[missing] = 0
+            counts -= np.add.reduceat(missing, edges, dtype=np.int64)[::2]
+        counts[pairs == 0] = np.nan
+        with np.errstate(all="ignore"):
+            absolute[rows] = np.add.reduceat(np.abs(terms, out=terms), edges)[::2] / counts
+            squared[rows] = np.add.reduceat(np.square(terms, out=terms), edges)[::2] / counts
+    absolute[absolute == 0] = squared[squared == 0] = np.nan
+    return {"scale": absolute, "squared_scale": squared}
+
+
+class Scorer:
+    def __init__(self, windows: Windows, metrics: Sequence[Metric]) -> None:
+        self.windows, self.metrics = windows, metrics
+        self._scales = scales(windows)
+
+    def score(self, point: Floats, step: int | None = None) -> dict[str, Floats]:
+        """By metric, a score per window: over the whole horizon, or at one step. NaN if no forecast."""
+        scores = {metric.name: np.full(len(self.windows), np.nan) for metric in self.metrics}
+        for group, block in self.windows.blocks():
+            steps = slice(step - 1, min(step, group.horizon)) if step else slice(group.horizon)
+            actual, forecast = (
+                self.windows.actuals(block, group.horizon)[:, steps],
+                point[block, steps],
+            )
+            rows = np.arange(block.start, block.stop)
+            if not (usable := (~np.isnan(actual) & ~np.isnan(forecast)).any(axis=1)).all():
+                rows, actual, forecast = rows[usable], actual[usable], forecast[usable]
+            for metric in self.metrics if len(rows) else ():
+                scores[metric.name][rows] = self.apply(metric, group, rows, actual, forecast)
+        return scores
+
+    def apply(
+        self, metric: Metric, group: Group, rows: Any, actual: Floats, forecast: Floats
+    ) -> Floats:
+        inputs: dict[str, Any] = {k: v[rows] for k, v in self._scales.items() if k in metric.inputs}
+        if "history" in metric.inputs:
+            values, offsets = self.windows.histories(rows)
+            inputs["history"] = np.split(values, offsets[1:-1])
+        fixed = {"period": group.mase_lag} if "period" in metric.inputs else {}
+        actual, forecast = actual.view(), forecast.view()
+        actual.flags.writeable = forecast.flags.writeable = False  # the next metric needs them
+        try:
+            with np.errstate(all="ignore"):
+                if metric.vectorised:
+                    result = metric.function(actual, forecast, **inputs, **fixed)
+                else:
+                    result = [
+                        float(
+                            metric.function(
+                                actual[i, seen],
+                                forecast[i, seen],
+                                **{k: v[i] for k, v in inputs.items()},
+                                **fixed,
+                            )
+                        )
+                        for i, seen in enumerate(~np.isnan(actual))
+                    ]
+                return np.asarray(result, dtype=np.float64).reshape(len(rows))
+        except Exception as error:
+            raise HarnessError(
+                f"Metric {metric.name!r} failed in group {group.name} ({type(error).__name__}: {error}). "
+                "It must return one number for each forecast, or NaN where it is undefined."
+            ) from error
+
+    def rehearse(self) -> None:
+        """Try the metrics on a stand-in forecast, so that a broken one is refused before the work."""
+        group, block = next(self.windows.blocks())
+        block = slice(block.start, min(block.start + 2, block.stop))
+        actual = self.windows.actuals(block, group.horizon)
+        forecast = np.nan_to_num(actual) + np.arange(1, group.horizon + 1)
+        for metric in self.metrics:
+            self.apply(metric, group, np.arange(block.start, block.stop), actual, forecast)

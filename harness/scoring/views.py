@@ -1,0 +1,94 @@
+"""Other cuts of a stored run: by category or step, of some methods, in other metrics."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harness.engine import tables
+from harness.engine.folder import BASELINE_SCORES, SCORES
+from harness.engine.stored import Stored
+from harness.engine.work import Status
+from harness.errors import HarnessError
+from harness.scoring import leaderboard
+from harness.scoring.leaderboard import Row, Scores
+from harness.scoring.metrics import Metric
+from harness.scoring.publish import SUBSTITUTE, YARDSTICK, as_table, group_rows, stand_in
+from harness.scoring.scorer import Scorer
+
+
+def read_scores(
+    stored: Stored, labels: Sequence[str], metrics: Sequence[str], values: bool = False
+) -> Scores:
+    windows, everyone = stored.windows(values), list(stored.manifest["methods"])
+    shape = (len(everyone), len(windows))
+    status, scores = np.zeros(shape, np.int8), {name: np.full(shape, np.nan) for name in metrics}
+    for file in (SCORES, BASELINE_SCORES):
+        table, methods, rows = stored.rows_by_method(file, windows, ["status", *metrics])
+        status[methods, rows] = tables.positions_in(table["status"], [s.text for s in Status])
+        for name in metrics:
+            scores[name][methods, rows] = table[name].to_numpy()
+    chosen, scoring = [everyone.index(label) for label in labels], stored.manifest["scoring"]
+    return Scores(
+        windows,
+        list(labels),
+        status[chosen],
+        {name: table[chosen] for name, table in scores.items()},
+        {name: table[everyone.index(YARDSTICK)] for name, table in scores.items()},
+        scoring["best"],
+        bool(scoring["on_failure"]),
+    )
+
+
+def by_group(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -> pa.Table:
+    scores = read_scores(stored, labels, leaderboard.metrics_behind(columns))
+    rows = group_rows(scores, columns, columns[0], stored.manifest["methods"])
+    return as_table(rows, ["group"], [*columns, "cpu_seconds"])
+
+
+def by_category(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -> pa.Table:
+    scores = read_scores(stored, labels, leaderboard.metrics_behind(columns))
+    categories = scores.windows.panel.categories.take(scores.windows.series)
+    if categories.null_count == len(categories):
+        raise HarnessError(f"The series of {scores.windows.panel.name} have no categories.")
+    categories = categories.fill_null("(none)")
+    rows: list[Row] = []
+    for group, block in scores.groups():
+        for category in sorted(categories[block].unique().to_pylist()):
+            among = pc.equal(categories, category).to_numpy(zero_copy_only=False)
+            summary = leaderboard.summarise(scores, block, columns, among)
+            ordered = leaderboard.in_order(summary, columns[0], scores.best)
+            rows += [{"group": group, "category": category, **row} for row in ordered]
+    return as_table(rows, ["group", "category"], columns)
+
+
+def by_step(
+    stored: Stored, labels: Sequence[str], columns: Sequence[str], metrics: Sequence[Metric]
+) -> pa.Table:
+    """Each metric applied to one step at a time. Methods stand in the order of the whole horizon."""
+    whole = read_scores(stored, labels, [metric.name for metric in metrics], values=True)
+    windows, scorer = whole.windows, Scorer(whole.windows, metrics)
+    substitute = stored.point(SUBSTITUTE, windows) if whole.substituted else None
+    points = [
+        stand_in(stored.point(label, windows), status, substitute)
+        for label, status in zip(labels, whole.status, strict=True)
+    ]
+    points.append(stored.point(YARDSTICK, windows))
+    horizons = np.array([group.horizon for group in windows.panel.groups])[windows.group_codes]
+    found: dict[tuple[str, str], list[Row]] = {
+        (group, row["method"]): []
+        for group, block in whole.groups()
+        for row in leaderboard.in_order(
+            leaderboard.summarise(whole, block, columns[:1]), columns[0], whole.best
+        )
+    }
+    for step in range(1, windows.longest_horizon + 1):
+        each = [scorer.score(point, step) for point in points]
+        values = {name: np.array([scores[name] for scores in each])[:-1] for name in whole.values}
+        at_step = replace(whole, values=values, naive2=each[-1])
+        for group, block in whole.groups():
+            for row in leaderboard.summarise(at_step, block, columns, horizons >= step):
+                found[group, row["method"]].append({"group": group, "step": step, **row})
+    return as_table([row for rows in found.values() for row in rows], ["group", "step"], columns)

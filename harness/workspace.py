@@ -1,0 +1,192 @@
+"""A workspace, and finding the methods and metrics that a command names."""
+
+import functools
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from importlib import invalidate_caches, resources
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeGuard
+
+from harness.engine.local_code import loaded_modules
+from harness.errors import HarnessError, unknown
+from harness.methods.registry import METHODS, STANDARD, Method, declare, parse
+from harness.scoring.metrics import METRICS, Metric
+
+SUBMISSIONS, LEADERBOARDS, DATASETS = Path("submissions"), Path("leaderboards"), Path("datasets")
+
+MethodSpec = str | os.PathLike[str] | Callable[..., Any]
+
+
+def init(folder: Path) -> list[Path]:
+    """Make a workspace, with a method to start from. Returns what was not there before."""
+    made = [
+        folder / name
+        for name in (DATASETS, SUBMISSIONS, LEADERBOARDS)
+        if not (folder / name).is_dir()
+    ]
+    for path in made:
+        path.mkdir(parents=True)
+    if not any((folder / SUBMISSIONS).glob("*.py")):
+        made.append(folder / SUBMISSIONS / "my_drift.py")
+        made[-1].write_bytes((resources.files("harness") / "starter.py.txt").read_bytes())
+    return made
+
+
+class Workspace:
+    """What one command can name. Files are read afresh for each command, and only on need."""
+
+    def __init__(self) -> None:
+        self.broken: dict[Path, str] = {}  # the files of submissions/ that did not import
+        self._files: dict[Path, tuple[list[Method], list[Metric]]] = {}
+
+    def resolve(self, specs: Sequence[MethodSpec] | None) -> list[Method]:
+        """The methods meant, once each. None means `standard` and all of submissions/."""
+        if specs is None:
+            methods = [*(METHODS.built_in[name] for name in STANDARD), *self.submissions()]
+        else:
+            # Files first, so that a name may come before the file that defines it.
+            files = {Path(spec): self._named_file(Path(spec)) for spec in specs if _is_file(spec)}
+            given = [self._function(spec) for spec in specs if callable(spec)]
+            methods = []
+            for spec in specs:
+                if _is_file(spec):
+                    # One that must be given parameters can only be entered by name.
+                    named = {parse(s)[0] for s in specs if isinstance(s, str) and not _is_file(s)}
+                    methods += [m for m in files[Path(spec)] if m.is_ready or m.name not in named]
+                elif spec == "standard":
+                    methods += [METHODS.built_in[name] for name in STANDARD]
+                elif isinstance(spec, str):
+                    name, params = parse(spec)
+                    methods.append(self._find(name, given).with_params(params))
+                else:
+                    methods.append(self._function(spec))
+        _refuse_namesakes(methods)
+        return list({method.label: method.with_params({}) for method in methods}.values())
+
+    def submissions(self) -> list[Method]:
+        """Everything in submissions/. A file that does not import must not stop the others."""
+        methods = []
+        for path in sorted(SUBMISSIONS.glob("[!_.]*.py")):
+            try:
+                methods += [] if path in self.broken else self._load(path)[0]
+            except HarnessError as error:
+                self.broken[path] = str(error)
+        return methods
+
+    def metrics(self) -> dict[str, Metric]:
+        """The built-ins, and those defined in this process or in the files read so far."""
+        from_files = [metric for _, metrics in self._files.values() for metric in metrics]
+        _refuse_namesakes(from_files)
+        return {**METRICS.built_in, **METRICS.defined, **{m.name: m for m in from_files}}
+
+    def metric(self, name: str) -> Metric:
+        if name not in self.metrics():
+            self.submissions()
+        if name not in self.metrics():
+            raise self._not_found("metric", name, [*self.metrics(), "owa"])
+        return self.metrics()[name]
+
+    def _find(self, name: str, given: list[Method]) -> Method:
+        loaded = [method for methods, _ in self._files.values() for method in methods]
+        nearest = [*METHODS.built_in.values(), *given, *loaded]
+        found = [m for m in nearest if m.name == name] or [
+            m for m in METHODS.defined.values() if m.name == name
+        ]
+        if not found:
+            submitted = self.submissions()
+            found = [method for method in submitted if method.name == name]
+            if not found:
+                names = [m.name for m in (*nearest, *METHODS.defined.values(), *submitted)]
+                raise self._not_found("method", name, dict.fromkeys([*names, "standard"]))
+        _refuse_namesakes(found)
+        return found[0]
+
+    def _not_found(self, kind: str, name: str, known: Iterable[str]) -> HarnessError:
+        return HarnessError("\n".join([str(unknown(kind, name, known)), *self.broken.values()]))
+
+    def _function(self, function: Any) -> Method:
+        if isinstance(function, functools.partial) and not function.args:
+            return self._function(function.func).with_params(function.keywords)
+        for method in METHODS.built_in.values():
+            if method.function is function:
+                return method
+        method = declare(function, **getattr(function, "harness_options", {}))
+        METHODS.check_name(method.name)
+        return method
+
+    def _named_file(self, path: Path) -> list[Method]:
+        if not path.is_file():
+            raise HarnessError(f"There is no file {path}. Paths start from {Path.cwd()}.")
+        methods, metrics = self._load(path)
+        if not methods and not metrics:
+            raise HarnessError(
+                f"{path} registers no method. Put @harness.method above its function."
+            )
+        return methods
+
+    def _load(self, path: Path) -> tuple[list[Method], list[Metric]]:
+        file = path.resolve()
+        if file not in self._files:
+            module = ModuleType(f"submission_{file.stem}".replace(".", "_"))
+            module.__file__ = str(file)
+            with (
+                METHODS.capture() as methods,
+                METRICS.capture() as metrics,
+                _importing(module, file.parent),
+            ):
+                try:
+                    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+                except (Exception, SystemExit) as error:
+                    report = traceback.TracebackException.from_exception(error)
+                    lines = [frame.lineno for frame in report.stack if frame.filename == str(file)]
+                    cause = "".join(report.format_exception_only()).strip()
+                    where = f", line {lines[-1]}" if lines else ""
+                    raise HarnessError(f"{path} does not import{where}: {cause}") from error
+            self._files[file] = (methods, metrics)
+        return self._files[file]
+
+
+def _is_file(spec: MethodSpec) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(spec, os.PathLike) or (isinstance(spec, str) and spec.endswith(".py"))
+
+
+@contextmanager
+def _importing(module: ModuleType, folder: Path) -> Iterator[None]:
+    """Let a file import its neighbours, and then forget them: the next import must see any edit."""
+    before, bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.modules[module.__name__], sys.dont_write_bytecode = module, True
+    sys.path.insert(0, str(folder))
+    invalidate_caches()
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        for name in {module.__name__, *loaded_modules()} - before:
+            del sys.modules[name]
+        sys.path.remove(str(folder))
+        sys.dont_write_bytecode = bytecode
+
+
+def _refuse_namesakes(entries: Sequence[Method] | Sequence[Metric]) -> None:
+    seen: dict[str, Method | Metric] = {}
+    for entry in entries:
+        other = seen.setdefault(entry.name, entry)
+        places = _place(other.function), _place(entry.function)
+        # Two files that import one helper each get their own copy of what it defines.
+        copies = places[0] == places[1] and getattr(
+            other.function, "__globals__", 0
+        ) is not getattr(entry.function, "__globals__", 0)
+        if other.function is not entry.function and not copies:
+            raise HarnessError(
+                f"Two functions are named {entry.name!r}: at {places[0]} and at {places[1]}. Rename one."
+            )
+
+
+def _place(function: Any) -> str:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}" if code else repr(function)
