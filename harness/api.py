@@ -43,7 +43,8 @@ def load(folder: str | os.PathLike[str]) -> Run:
         )
     if found["revision"] is None:
         raise HarnessError(
-            f"The run in {folder} has not finished. If it was interrupted, run it again with --resume."
+            f"The run in {folder} has not finished. If it was interrupted, "
+            "run it again with --resume."
         )
     stored = Stored(home, found)
     stored.hold()

@@ -37,23 +37,25 @@ class Run:
     @cached_property
     def leaderboard(self) -> "pd.DataFrame":
         """A row per group (and `all`) and method."""
-        return _frame(self._read(folder.LEADERBOARD))
+        return self._read(folder.LEADERBOARD).to_pandas()
 
     @cached_property
     def scores(self) -> "pd.DataFrame":
         """A row per method, series and origin."""
-        return _frame(self._read(folder.SCORES))
+        return self._read(folder.SCORES).to_pandas()
 
     @cached_property
     def failures(self) -> "pd.DataFrame":
         """A row per failed forecast."""
-        return _frame(self._read(folder.FAILURES))
+        return self._read(folder.FAILURES).to_pandas()
 
     @cached_property
     def forecasts(self) -> "pd.DataFrame":
         """A row per method, series, origin and step."""
         parts = [self._read(self.info["methods"][label]["file"]) for label in self.methods]
-        return _frame(pa.concat_tables(parts) if parts else tables.FORECAST_SCHEMA.empty_table())
+        return (
+            pa.concat_tables(parts) if parts else tables.FORECAST_SCHEMA.empty_table()
+        ).to_pandas()
 
     def table(
         self, by: str | None = None, methods: Names = None, metrics: Names = None
@@ -62,7 +64,7 @@ class Run:
 
         Ranks are among the methods in the table.
         """
-        return _frame(self._view(by, methods, metrics)[0])
+        return self._view(by, methods, metrics)[0].to_pandas()
 
     def show(
         self,
@@ -124,8 +126,3 @@ def as_columns(metrics: Names) -> list[str]:
     if not all(isinstance(name, str) for name in names):
         raise HarnessError("Give metrics by name. Register a function with @harness.metric first.")
     return list(dict.fromkeys(name.strip() for name in names if name.strip()))
-
-
-def _frame(table: pa.Table) -> "pd.DataFrame":
-    frame: pd.DataFrame = table.to_pandas()
-    return frame

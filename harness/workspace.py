@@ -183,7 +183,8 @@ def _refuse_namesakes(entries: Sequence[Method] | Sequence[Metric]) -> None:
         ) is not getattr(entry.function, "__globals__", 0)
         if other.function is not entry.function and not copies:
             raise HarnessError(
-                f"Two functions are named {entry.name!r}: at {places[0]} and at {places[1]}. Rename one."
+                f"Two functions are named {entry.name!r}: at {places[0]} and at {places[1]}. "
+                "Rename one."
             )
 
 

@@ -29,7 +29,7 @@ def forecast_all(
     resources: runners.Resources,
     progress: Progress,
 ) -> None:
-    """Put every forecast that `status` has as pending in the journal, unless its method is given up."""
+    """Make and journal every forecast that `status` has as pending, short of giving up."""
     planner = Planner(windows, status)
     if not planner.remaining:
         return
@@ -88,7 +88,8 @@ def _record(
             progress.say(f"{label} failed on series {series}:\n{message}", once=("failed", label))
         if planner.record(work, label, rows, outcome.status, report.seconds[label]) and len(failed):
             progress.say(
-                f"Giving up {label} on {work.lane.group.name}: it failed on all {PROBES} series tried."
+                f"Giving up {label} on {work.lane.group.name}: "
+                f"it failed on all {PROBES} series tried."
             )
     planner.finish(work)
     if report.output.strip():
@@ -101,7 +102,7 @@ def _record(
 
 
 def settle(outcome: Outcome, windows: Windows) -> None:
-    """Give a status to the windows that were given up, and check each claim to stay out of a group."""
+    """Give a status to the windows given up, and check each claim to stay out of a group."""
     for group, rows in windows.by_group():
         status, notes = outcome.status[rows], outcome.notes[rows]
         pending, out = status == Status.PENDING, status == Status.NOT_ENTERED

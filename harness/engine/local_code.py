@@ -1,4 +1,4 @@
-"""The user's own modules, as opposed to installed ones: finding them, and importing them elsewhere."""
+"""The user's own modules, not installed ones: finding them, and importing them elsewhere."""
 
 import dis
 import functools
@@ -23,13 +23,13 @@ class Source(NamedTuple):
 
 @functools.cache
 def is_local(path: str) -> bool:
-    """Whether a module's file lies outside Python's own folders, the installed packages and ours."""
+    """Whether a module's file lies outside Python's folders, the installed packages and ours."""
     folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     file = Path(path).resolve()
     installed = {"site-packages", "dist-packages"} & set(file.parts)
     ours = Path(__file__).parent.parent
     return not installed and not any(
-        file.is_relative_to(Path(f).resolve()) for f in [*folders, ours]
+        file.is_relative_to(Path(str(f)).resolve()) for f in [*folders, ours]
     )
 
 

@@ -43,7 +43,8 @@ class Progress:
     def slow(self, label: str, series: str, seconds: float) -> None:
         self._slow[label, series] = (seconds, time.monotonic())
         self.say(
-            f"{label} has been forecasting series {series} for over a minute. --timeout sets a limit.",
+            f"{label} has been forecasting series {series} for over a minute. "
+            "--timeout sets a limit.",
             once=("slow", label),
         )
 

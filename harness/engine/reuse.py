@@ -102,7 +102,8 @@ def plan(
     ]
     if older:
         say(
-            f"Other harness code made the rows of {', '.join(older)}: name them with -m to renew them."
+            f"Other harness code made the rows of {', '.join(older)}: "
+            "name them with -m to renew them."
         )
     return todo
 

@@ -179,7 +179,8 @@ class OnDask:
         if unfit:
             worker, cause = next(iter(unfit.items()))
             raise HarnessError(
-                f"{len(unfit)} of {len(answers)} workers cannot take part. Worker {worker}: {cause}. "
+                f"{len(unfit)} of {len(answers)} workers cannot take part. Worker {worker}: "
+                f"{cause}. "
                 f"Install this copy of forecast-harness ({__version__}) under the same Python on "
                 "every worker, and restart them."
             )
@@ -239,8 +240,7 @@ class OnDask:
             return Report()
         if isinstance(answer, bytes):
             self._losses = 0
-            report: Report = pickle.loads(answer)
-            return report
+            return pickle.loads(answer)
         worker, cause = answer
         if worker not in self._unfit:
             self._progress.say(f"Not using worker {worker}, which joined late: {cause}.")

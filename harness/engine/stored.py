@@ -37,7 +37,7 @@ class Stored:
         self._held: dict[str, bytes] = {}
 
     def hold(self) -> None:
-        """Take the files into memory, as far as they are small, to outlast changes to the folder."""
+        """Take the small files into memory, to outlast changes to the folder."""
         present = [name for name in files_of(self.manifest) if self.folder.file(name).exists()]
         sizes, room = {name: self.folder.file(name).stat().st_size for name in present}, _HELD_BYTES
         for name in sorted(sizes, key=sizes.__getitem__):

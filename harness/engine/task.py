@@ -146,7 +146,7 @@ def _forecast(
     deadline: float,
     watch: Callable[[Stage, int, float], None],
 ) -> tuple[Outcome, str]:
-    """One method's outcome at `positions`, pending where time ran out, and the start of what it printed."""
+    """One method's outcome, pending where time ran out, and the start of what it printed."""
     outcome, output = Outcome.blank(len(positions), task.chunk.horizon), b""
 
     def attempt(rows: Ints, new_child: bool) -> None:

@@ -57,8 +57,7 @@ class Chunk:
 
     @functools.cached_property
     def has_gaps(self) -> list[bool]:
-        gaps: list[bool] = np.logical_or.reduceat(np.isnan(self.values), self.offsets[:-1]).tolist()
-        return gaps
+        return np.logical_or.reduceat(np.isnan(self.values), self.offsets[:-1]).tolist()
 
 
 @dataclass
@@ -133,7 +132,7 @@ def forecast_some(
 
 @functools.cache
 def built_in_code() -> str:
-    """A hash of the code that decides the built-ins' forecasts, and of the workers' side of Dask."""
+    """A hash of the code that decides the built-ins' forecasts, and what any method is given."""
     digest = hashlib.sha256()
     for family in ("kernels", "methods"):
         for source in sorted((_PACKAGE / family).glob("*.py")):
@@ -143,7 +142,7 @@ def built_in_code() -> str:
 
 
 def _seed_global_generators(seed: int) -> None:
-    """Most libraries draw from these unless told otherwise, and results must not depend on order."""
+    """Many libraries draw from these by default, and results must not depend on order."""
     np.random.seed(seed % 2**32)  # noqa: NPY002
     random.seed(seed)
 

@@ -72,7 +72,7 @@ def _is_seasonal(y: Floats, period: int) -> bool:
     for lag in range(1, period):
         correlation = covariances[lag] / covariances[0]
         spread += 2 * correlation * correlation
-    return bool(abs(covariances[period] / covariances[0]) > 1.645 * np.sqrt(spread / n))
+    return abs(covariances[period] / covariances[0]) > 1.645 * np.sqrt(spread / n)
 
 
 @kernel("(f8[::1], i8, i8)")

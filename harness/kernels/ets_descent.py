@@ -74,7 +74,7 @@ def descend(
         if not work.state[solver.LOSS] < target:
             return np.inf
         work.point[2] = _share(row[BETA], lane(largest_admissible_beta(form.period, scratch), 0))
-    return float(work.state[solver.LOSS])
+    return work.state[solver.LOSS]
 
 
 @hot

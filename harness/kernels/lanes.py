@@ -74,7 +74,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    return intrinsic(definition)  # type: ignore[no-any-return]
+    return intrinsic(definition)
 
 
 @_primitive

@@ -186,7 +186,9 @@ def _plan_step(work: Workspace, size: int, bounded: int) -> float:
     for i in range(size + 1):
         for column in range(0, i + 1, WIDTH):
             store(reduced, i, column, load(gram, i, column))
-        reduced[i, i] += gram[i, i] * (1e-10 + 1e-3 * damping * damping) + 1e-300
+    for j in range(1, size + 1):
+        # Free parameters are nearly linear, so they are held back only after repeated failures.
+        reduced[j, j] += gram[j, j] * (1e-10 + 1e-3 * damping * damping) + 1e-300
     _eliminate(reduced, size, bounded)
 
     for j in range(1, bounded + 1):
@@ -255,7 +257,7 @@ def _uphill(model: Floats, step: Floats, i: int, bounded: int) -> float:
     slope = model[i, 0]
     for j in range(1, bounded + 1):
         slope += model[max(i, j), min(i, j)] * step[j]
-    return float(slope)
+    return slope
 
 
 @hot

@@ -27,8 +27,7 @@ def drift(y: Floats, horizon: int, period: int) -> Floats | Forecast:
     """Extend the line through the first and last values."""
     if len(y) == 1:
         return Forecast(naive(y, horizon, 1), model=simplified("naive", "one value"))
-    line: Floats = y[-1] + np.arange(1.0, horizon + 1) * ((y[-1] - y[0]) / (len(y) - 1))
-    return line
+    return y[-1] + np.arange(1.0, horizon + 1) * ((y[-1] - y[0]) / (len(y) - 1))
 
 
 @built_in()
@@ -43,5 +42,4 @@ def naive2(y: Floats, horizon: int, period: int) -> Floats:
     if period == 1:
         return naive(y, horizon, 1)
     adjusted, factor, shift = kernels.classical.adjust(y, horizon, period)
-    reseasoned: Floats = adjusted[-1] * factor + shift
-    return reseasoned
+    return adjusted[-1] * factor + shift

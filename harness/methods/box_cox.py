@@ -24,8 +24,7 @@ class BoxCox(NamedTuple):
         logs = np.log(y / self.unit)
         if self.power == 0:
             return logs
-        transformed: Floats = np.expm1(self.power * logs) * (self.unit**self.power / self.power)
-        return transformed
+        return np.expm1(self.power * logs) * (self.unit**self.power / self.power)
 
     def invert(self, w: Floats) -> Floats:
         """Values below the transformation's range come back negative, as in R."""
@@ -34,8 +33,7 @@ class BoxCox(NamedTuple):
         if self.power == 0:
             return np.exp(w) * self.unit
         base = w * (self.power / self.unit**self.power) + 1
-        original: Floats = np.copysign(np.abs(base) ** (1 / self.power), base) * self.unit
-        return original
+        return np.copysign(np.abs(base) ** (1 / self.power), base) * self.unit
 
 
 IDENTITY = BoxCox(1.0, 1.0)

@@ -39,7 +39,7 @@ def as_history(y: ArrayLike) -> tuple[Floats, bool]:
     try:
         if type(y) is not np.ndarray:
             if isinstance(y, np.ma.MaskedArray):
-                y = y.astype(np.float64).filled(np.nan)
+                y = np.ma.filled(y.astype(np.float64), np.nan)
             elif hasattr(y, "to_numpy"):
                 y = y.to_numpy()
         history = np.array(y, dtype=np.float64)

@@ -25,7 +25,8 @@ def _check(model: str | None, candidates: int, box_cox: bool | float, count_vari
     models = Choice(model, candidates, count_variance).models()
     if not isinstance(box_cox, int | float) or not 0 <= box_cox <= 1:
         raise HarnessError(
-            f"box_cox must be True (Guerrero's choice), False or a power in [0, 1]; got {box_cox!r}."
+            "box_cox must be True (Guerrero's choice), False or a power in [0, 1]; "
+            f"got {box_cox!r}."
         )
     if box_cox is not False and all(m != m.additive for m in models):
         raise HarnessError(f"Box-Cox goes with additive models only, and {model!r} is not one.")

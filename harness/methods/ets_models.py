@@ -78,7 +78,8 @@ class Choice(NamedTuple):
         )
         if not parts:
             raise HarnessError(
-                f"Cannot read the ETS model {self.model!r}. Give the error (A, M), the trend (N, A, "
+                f"Cannot read the ETS model {self.model!r}. Give the error (A, M), the trend (N, "
+                "A, "
                 "Ad, M, Md) and the season (N, A, M), as in 'MAdM', with Z for any to be selected."
             )
         wanted = parts.groups()
@@ -131,4 +132,4 @@ def plan(choice: Choice, period: int, n: int, positive: bool) -> Plan:
         k = np.array([m.count_estimates(period) + choice.count_variance for m in models])
         penalties = 2 * k + 2 * k * (k + 1) / (n - k - 1)
     forms = np.array([m.form(period) for m in models], dtype=np.int64)
-    return Plan(models, forms, penalties, int(forms[:, 4].max()), short, reason)
+    return Plan(models, forms, penalties.astype(np.float64), int(forms[:, 4].max()), short, reason)

@@ -52,7 +52,8 @@ def _about(record: Record, on_failure: str | None) -> list[str]:
     if record["simplified"]:
         reasons = "; ".join(f"{reason}: {n:,}" for reason, n in record["simplified"].items())
         notes.append(
-            f"{label} used a simpler form for {_forecasts(sum(record['simplified'].values()))} ({reasons})."
+            f"{label} used a simpler form for {_forecasts(sum(record['simplified'].values()))} "
+            f"({reasons})."
         )
     if record["failures"]:
         kinds = ", ".join(f"{n:,} {status}" for status, n in record["failures"].items())
@@ -63,7 +64,8 @@ def _about(record: Record, on_failure: str | None) -> list[str]:
         )
         series, message = record["first_failure"]
         notes.append(
-            f"{label} failed on {_forecasts(sum(record['failures'].values()))} ({kinds}); {effect}. "
+            f"{label} failed on {_forecasts(sum(record['failures'].values()))} ({kinds}); "
+            f"{effect}. "
             f"First, on series {series}: {_gist(message)}"
         )
     return notes

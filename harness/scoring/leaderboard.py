@@ -84,8 +84,7 @@ def summarise(
         return mean_ranks(badness(table(name)[:-1], scores.best[name]))
 
     def compute_means(name: str) -> Floats:
-        means: Floats = table(name).sum(axis=1) / table(name).shape[1]
-        return means
+        return table(name).sum(axis=1) / table(name).shape[1]
 
     results = np.full((len(scores.labels), len(columns)), np.nan)
     with np.errstate(all="ignore"):
@@ -151,8 +150,7 @@ def _mean_by_series(values: Floats, series: Ints) -> Floats:
     starts = np.flatnonzero(np.diff(series, prepend=-1))
     if len(starts) == len(series):
         return values
-    means: Floats = np.add.reduceat(values, starts, axis=1) / np.diff(starts, append=len(series))
-    return means
+    return np.add.reduceat(values, starts, axis=1) / np.diff(starts, append=len(series))
 
 
 def _count_distinct(ascending: Ints) -> int:

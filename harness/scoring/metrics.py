@@ -103,8 +103,7 @@ def _mean(terms: Floats, actual: Floats) -> Floats:
     missing, steps = np.isnan(actual), actual.shape[1]
     if missing.any():
         terms, steps = np.where(missing, 0.0, terms), steps - missing.sum(axis=1)
-    means: Floats = np.einsum("ij->i", terms) / steps
-    return means
+    return np.einsum("ij->i", terms) / steps
 
 
 @_built_in()

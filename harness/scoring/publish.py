@@ -52,8 +52,8 @@ def write_tables(
             if record["entered"]:
                 failures.write_table(_failure_table(label, outcome, windows))
                 status[labels.index(label)] = outcome.status
-                for name, row in scores.items():
-                    values[name][labels.index(label)] = row
+                for name in values:
+                    values[name][labels.index(label)] = scores[name]
 
     scored = Scores(
         windows, labels, status, values, naive2, scoring["best"], substitute is not None

@@ -13,7 +13,7 @@ from harness.scoring.metrics import Metric
 
 
 def scales(windows: Windows) -> dict[str, Floats]:
-    """Mean absolute and mean squared difference at the MASE lag, over each history's observed pairs.
+    """Mean absolute and squared difference at the MASE lag, over each history's observed pairs.
 
     NaN where there are none, or all are zero.
     """
@@ -44,7 +44,7 @@ class Scorer:
         self._scales = scales(windows)
 
     def score(self, point: Floats, step: int | None = None) -> dict[str, Floats]:
-        """By metric, a score per window: over the whole horizon, or at one step. NaN if no forecast."""
+        """By metric, a score per window, over the horizon or at one step. NaN if no forecast."""
         scores = {metric.name: np.full(len(self.windows), np.nan) for metric in self.metrics}
         for group, block in self.windows.blocks():
             steps = slice(step - 1, min(step, group.horizon)) if step else slice(group.horizon)
@@ -88,12 +88,13 @@ class Scorer:
                 return np.asarray(result, dtype=np.float64).reshape(len(rows))
         except Exception as error:
             raise HarnessError(
-                f"Metric {metric.name!r} failed in group {group.name} ({type(error).__name__}: {error}). "
+                f"Metric {metric.name!r} failed in group {group.name} ({type(error).__name__}: "
+                f"{error}). "
                 "It must return one number for each forecast, or NaN where it is undefined."
             ) from error
 
     def rehearse(self) -> None:
-        """Try the metrics on a stand-in forecast, so that a broken one is refused before the work."""
+        """Try the metrics on a stand-in forecast, to refuse a broken one before the work."""
         group, block = next(self.windows.blocks())
         block = slice(block.start, min(block.start + 2, block.stop))
         actual = self.windows.actuals(block, group.horizon)

@@ -67,7 +67,7 @@ def by_category(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -
 def by_step(
     stored: Stored, labels: Sequence[str], columns: Sequence[str], metrics: Sequence[Metric]
 ) -> pa.Table:
-    """Each metric applied to one step at a time. Methods stand in the order of the whole horizon."""
+    """Each metric applied to one step at a time. Methods keep their overall order."""
     whole = read_scores(stored, labels, [metric.name for metric in metrics], values=True)
     windows, scorer = whole.windows, Scorer(whole.windows, metrics)
     substitute = stored.point(SUBSTITUTE, windows) if whole.substituted else None
