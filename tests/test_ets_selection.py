@@ -9,8 +9,7 @@ from scipy import optimize, special
 
 import harness
 from harness.methods import ets
-from harness.methods.ets_models import CANDIDATES, Choice
-from harness.methods.ets_search import search
+from harness.methods.ets_models import CANDIDATES
 
 
 def test_our_optimum_is_as_good_as_rs_at_its_model(m3):
@@ -24,35 +23,28 @@ def test_our_optimum_is_as_good_as_rs_at_its_model(m3):
     assert (rates >= 0.93).all(), rates
 
 
-@pytest.mark.parametrize("model", ["ANN", "MAdN", "MAM", "MMdM", "AAA"])
-def test_scipy_cannot_improve_on_our_optimum(model, rng):
-    y = seasonal_series(rng, 60, 4)
-    fit = ets.fit(y, 4, model)
+def gain_from_polishing(y, period, model):
+    """How much SciPy's Nelder-Mead can lower the AICc from where our solver stopped."""
+    fit = ets.fit(y, period, model)
     keys = [key for key in fit.params if key != "season"]
 
     def aicc(x):
         p = {**fit.params, **dict(zip(keys, x, strict=True))}
         inside = (
-            1e-4 <= p.get("beta", 1e-4) <= p["alpha"] <= 0.9999
-            and 1e-4 <= p.get("gamma", 1e-4) <= 1 - p["alpha"]
+            1e-4 <= p.get("beta", 1e-4) <= p["alpha"] + 1e-15 <= 0.9999
+            and 1e-4 <= p.get("gamma", 1e-4) <= 1 - p["alpha"] + 1e-15
             and 0.8 <= p.get("phi", 0.9) <= 0.98
         )
-        return ets.fit(y, 4, model, params=p).aicc if inside else 1e9
+        return ets.fit(y, period, model, params=p).aicc if inside else 1e9
 
-    polished = optimize.minimize(aicc, [fit.params[key] for key in keys], method="Nelder-Mead")
-    assert polished.fun > fit.aicc - 0.1  # a difference that could not sway a choice by AICc
+    start = [fit.params[key] for key in keys]
+    return fit.aicc - optimize.minimize(aicc, start, method="Nelder-Mead").fun
 
 
-@pytest.mark.parametrize("model", ["MAdN", "AAdA"])
-def test_the_search_does_not_stop_early(model, m3):
-    gains = []
-    for series in [s for s in m3.values() if s.period > 1][::4]:
-        y = np.array(series.x, dtype=float)
-        first = search(y, series.period, Choice(model))
-        gains.append(
-            first.criteria[0] - search(y, series.period, Choice(model), near=first).criteria[0]
-        )
-    assert np.mean(np.array(gains) > 0.1) < 0.005  # flat valleys excuse a few
+@pytest.mark.parametrize("model", ["ANN", "MAdN", "MAM", "MMdM", "AAA"])
+def test_scipy_cannot_improve_on_our_optimum(model, rng):
+    gains = [gain_from_polishing(seasonal_series(rng, 60, 4), 4, model) for _ in range(8)]
+    assert max(gains) < 0.1  # a difference that could not sway a choice by AICc
 
 
 def test_the_candidate_sets_are_rs_and_the_papers():

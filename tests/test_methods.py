@@ -190,7 +190,7 @@ def test_bagging_matches_a_twin_that_fits_every_member_in_full(params, m3):
             each = [ets.fit(back(m), period, **options).forecast(6) for m in members]
         twin = getattr(np, p["combine"])(each, axis=0)
         distances.append(np.abs(harness.forecast(method.label, y, 6, period) / twin - 1).mean())
-    # Warm starts reach other optima for some members; 1% is a tenth of the typical error.
+    # One start reaches other optima for some members; 1% is a tenth of the typical error.
     assert np.mean(distances) < 0.01
 
 

@@ -31,8 +31,9 @@ from harness.kernels.ets_start import (
 from harness.kernels.jit import hot, kernel
 from harness.kernels.lanes import WIDTH, fill, store
 
-# What `search` makes of the parameters passed in: nothing; its one start; the states, held fixed.
-FRESH, WARM, FIXED_STATES = range(3)
+# How `search` goes about it: from every start; from the first only, caring for the winner alone;
+# or from every start with the states in `params` held fixed.
+THOROUGH, QUICK, FIXED_STATES = range(3)
 
 # Effort goes where it can change the outcome. A fit that trails the leader by more than _CONTENDS
 # in AICc is not polished, and one that trails by more than _HOPELESS gets no further starts.
@@ -63,15 +64,21 @@ def _sum_of_logs(y: Floats) -> float:
     return total
 
 
-@kernel("(f8[::1], f8[::1], i8[:, ::1], f8[::1], f8[:, ::1], i8)")
+@kernel("(f8[::1], f8[::1], i8[:, ::1], f8[::1], i8[::1], f8[:, ::1], i8)")
 def search(
-    y: Floats, filled: Floats, forms: Ints, penalties: Floats, params: Floats, mode: int
+    y: Floats,
+    filled: Floats,
+    forms: Ints,
+    penalties: Floats,
+    order: Ints,
+    params: Floats,
+    mode: int,
 ) -> Floats:
     """Fit each model to y, which must vary, leaving the estimates in `params`.
 
     Returns n ln(sum of squared innovations) + 2 sum(ln mean) [if the error multiplies] + penalty,
     which is infinite for a model that could not be fitted. `filled` is y without its gaps, and
-    serves for starting values only.
+    serves for starting values only. The sooner the winner comes in `order`, the less work is done.
     """
     n, period = len(y), params.shape[1] - SEASONS
     # The solver needs data of order one. A linear model can be centred as well as scaled, which
@@ -90,16 +97,16 @@ def search(
 
     work = solver.workspace(n, period + 5)
     scratch, row = np.zeros((SEASONS + 2 * period + 2, WIDTH)), np.zeros(SEASONS + period)
-    indices = guess_indices(filled, period if mode == FRESH else 1)
+    indices = guess_indices(filled, period)
     criteria, logs = np.zeros(len(forms)), np.nan
     for i in range(len(forms)):
         criteria[i] = np.inf
         if forms[i, 0] == MULTIPLICATIVE and np.isnan(logs):
             logs = _sum_of_logs(y)
 
-    best = np.inf
-    for start in range(1 if mode == WARM else len(STARTS)):
-        for i in range(len(forms)):
+    best, margin = np.inf, 0.0 if mode == QUICK else _CONTENDS
+    for start in range(1 if mode == QUICK else len(STARTS)):
+        for i in order:
             if best + _HOPELESS < criteria[i] < np.inf:
                 continue
             form = _form(forms, i)
@@ -108,15 +115,14 @@ def search(
             offset = penalties[i] + 2 * (
                 logs if form.error == MULTIPLICATIVE else observed * np.log(unit)
             )
-            target = np.exp((best + _CONTENDS - offset) / observed)
+            target = np.exp((best + margin - offset) / observed)
             rival_loss = np.exp((criteria[i] - offset) / observed)
             free = count_smoothing(form) if mode == FIXED_STATES else count_parameters(form)
 
             for k in range(len(row)):
                 row[k] = params[i, k]
-            if mode != WARM:
-                start_smoothing(start, row)
-            if mode == FRESH:
+            start_smoothing(start, row)
+            if mode != FIXED_STATES:
                 start_states(start, filled, form, indices, spare, row)
             for _ in range(2):
                 _rescale(form, row, 1 / unit, -centre / unit)

@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.arrays import Floats
 from harness.kernels.classical import adjust, fit_line
-from harness.kernels.ets import FIXED_STATES, FRESH, describe, project, search
+from harness.kernels.ets import FIXED_STATES, THOROUGH, describe, project, search
 from harness.kernels.ets_model import ADDITIVE, LEVEL, NONE, SEASONS
 from harness.kernels.jit import kernel
 
@@ -28,8 +28,8 @@ def forecast(y: Floats, horizon: int, period: int, short: bool) -> Floats:
         forms, params = np.zeros((1, 5), np.int64), np.zeros((1, SEASONS + 1))
         forms[0, 0], forms[0, 1], forms[0, 3], forms[0, 4] = ADDITIVE, NONE, NONE, 1
         params[0, LEVEL] = level
-        mode = FIXED_STATES if short else FRESH
-        search(doubled, doubled, forms, np.zeros(1), params, mode)
+        mode = FIXED_STATES if short else THOROUGH
+        search(doubled, doubled, forms, np.zeros(1), np.zeros(1, np.int64), params, mode)
         level = project(doubled, forms, params, 0, 1)[0][0]
 
     floor = 0.0 if describe(y)[1] >= 0 else -np.inf

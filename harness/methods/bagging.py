@@ -14,8 +14,6 @@ from harness.methods.registry import built_in
 
 _LOESS_WINDOW = 6
 _PLAIN_BLOCK = 8
-# One member in this many is fitted from all starts. The next ones start from its estimates.
-_FULL_SEARCH_EVERY = 10
 
 
 def bootstrap_series(
@@ -77,11 +75,8 @@ def bagged_ets(
     copies = bootstrap_series(transform.apply(y), period, members - 1, block, rng)
     # With box_cox, the members stay on the transformed scale and their forecasts come back.
     before, after = (IDENTITY, transform) if box_cox else (transform, IDENTITY)
-    guide = original
-    for member, copy in enumerate(before.invert(copies), start=1):
-        near = guide if member % _FULL_SEARCH_EVERY else None
-        fits = search(copy, period, choice, IDENTITY if box_cox else None, near)
+    for copy in before.invert(copies):
+        fits = search(copy, period, choice, IDENTITY if box_cox else None, like=original)
         forecasts.append(after.invert(fits.forecast(horizon)))
-        guide = near or fits
     point = np.median(forecasts, axis=0) if combine == "median" else np.mean(forecasts, axis=0)
     return Forecast(point, model=simplified(f"bagged {original.name}", original.reason))

@@ -44,12 +44,12 @@ def search(
     period: int,
     choice: Choice,
     transform: BoxCox | None = None,
-    near: Fits | None = None,
+    like: Fits | None = None,
 ) -> Fits:
     """Fit the models of `choice`, or simpler ones where y demands it. y may have gaps.
 
-    A `transform`, even the identity, confines the choice to additive models. Fits to a similar
-    series, `near`, serve as the one starting point.
+    A `transform`, even the identity, confines the choice to additive models. Given the fits to
+    a series `like` this one, each model gets one start, and only the winner is sure to be polished.
     """
     observed, lowest, highest = kernels.ets.describe(y)
     if transform is not None:
@@ -68,12 +68,17 @@ def search(
         planned = plan(choice, period, observed, positive)
         if planned.short:
             params, mode = _first_states(filled, planned), kernels.ets.FIXED_STATES
-        elif near is not None and near.plan is planned:
-            params, mode = near.params.copy(), kernels.ets.WARM
         else:
             params = np.zeros((len(planned.models), len(PARAMETERS) + planned.period))
-            mode = kernels.ets.FRESH
-        criteria = kernels.ets.search(y, filled, planned.forms, planned.penalties, params, mode)
+            mode = kernels.ets.THOROUGH if like is None else kernels.ets.QUICK
+        order = (
+            like.criteria.argsort(kind="stable")
+            if like and like.plan is planned
+            else np.arange(len(params))
+        )
+        criteria = kernels.ets.search(
+            y, filled, planned.forms, planned.penalties, order, params, mode
+        )
         best = int(criteria.argmin())
         if criteria[best] < np.inf:  # else no multiplicative model could keep its means positive
             break
