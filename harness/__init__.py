@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from harness.api import load, run
+    from harness.api import export, fetch, load, run
     from harness.errors import HarnessError, NotEntered
     from harness.methods.contract import Forecast
     from harness.methods.registry import method
@@ -19,6 +19,8 @@ __all__ = [
     "HarnessError",
     "NotEntered",
     "Run",
+    "export",
+    "fetch",
     "forecast",
     "load",
     "method",
@@ -32,6 +34,8 @@ _HOMES = {
     "HarnessError": "errors",
     "NotEntered": "errors",
     "Run": "results",
+    "export": "api",
+    "fetch": "api",
     "forecast": "single",
     "load": "api",
     "method": "methods.registry",

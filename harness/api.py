@@ -1,32 +1,34 @@
-"""`harness.run` and `harness.load`: the steps of a run, in order."""
+"""`harness.run`, `load`, `export` and `fetch`."""
 
 import os
 import re
+import shutil
 import signal
 import threading
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from harness.data import sources
+from harness.data import export as exporting
+from harness.data import outside, sources
+from harness.data.audit import audit
 from harness.data.protocol import Protocol, split
-from harness.engine import dispatch, manifest, reuse, tables
-from harness.engine.entrants import prepare
-from harness.engine.files import file_name
-from harness.engine.folder import SERIES, Folder, Manifest
-from harness.engine.journal import Journal
+from harness.data.readers.options import Reading
+from harness.data.windows import Windows
+from harness.engine import manifest
+from harness.engine.folder import Folder, Manifest
 from harness.engine.progress import Progress
 from harness.engine.runners import Resources
-from harness.engine.stored import Stored, StoredOutcomes
-from harness.engine.work import Outcome
+from harness.engine.stored import Stored
 from harness.errors import HarnessError, unknown
-from harness.methods.registry import METHODS, canonical
+from harness.files import replacing
 from harness.results import Names, Run, as_columns
-from harness.scoring import leaderboard, publish
+from harness.scoring import leaderboard
 from harness.scoring.metrics import METRICS
 from harness.scoring.scorer import Scorer
+from harness.update import Request, update
 from harness.workspace import LEADERBOARDS, MethodSpec, Workspace
 
 DEFAULT_METRICS = ["smape", "mase", "owa"]
@@ -56,12 +58,9 @@ def run(
     methods: MethodSpec | Sequence[MethodSpec] | None = None,
     *,
     out: str | os.PathLike[str] | None = None,
-    horizon: int | None = None,
-    period: int | None = None,
-    seed: int = 0,
-    validate: bool = False,
-    limit: int | None = None,
     metrics: Names = None,
+    entrants: bool = False,
+    forecasts: Any = None,
     drop: Names = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -72,35 +71,36 @@ def run(
     overwrite: bool = False,
     on_failure: str | None = None,
     quiet: bool = False,
+    **options: Any,
 ) -> Run:
     """Forecast a data set with each method, and add them to the leaderboard in `out`.
 
-    The keywords are the options of `harness run`; `client` takes a Dask client of your own. A
-    method that fails is recorded in `failures`. A request that cannot be met raises HarnessError.
+    `data` is a name, a path or a DataFrame. The keywords are the options of `harness run`, and
+    `client` takes a Dask client of your own. `options` are those of the protocol (`horizon`,
+    `validate`, ...) and of reading a table (`id_column`, ...). A method that fails is recorded in
+    `failures`. A request that cannot be met raises HarnessError.
     """
-    protocol = Protocol(horizon, period, validate, limit, seed)
+    protocol, reading = _sort_options(options)
     resources = Resources(workers, scheduler, client, timeout, wait)
     if on_failure not in (None, "naive"):
         raise unknown("on_failure", on_failure, ["naive"])
     if resume and overwrite:
         raise HarnessError("--resume keeps what is stored and --overwrite removes it. Give one.")
     progress, workspace = Progress(quiet, live=not resources.in_process), Workspace()
-    dropped = [canonical(text) for text in ([drop] if isinstance(drop, str) else drop or ())]
-    single = isinstance(methods, str | os.PathLike) or callable(methods)
-    specs: Any = [methods] if single else methods
-    named = workspace.resolve(None if specs is None else list(specs))
+    named = workspace.resolve(None if methods is None else _as_list(methods))
     chosen = as_columns(metrics) or DEFAULT_METRICS
     columns = leaderboard.with_ranks(chosen)
-    scored = {
-        **METRICS.built_in,
-        **{n: workspace.metric(n) for n in leaderboard.metrics_behind(columns)},
+    scored = METRICS.built_in | {
+        n: workspace.metric(n) for n in leaderboard.metrics_behind(columns)
     }
+    best = {name: metric.best for name, metric in scored.items()}
+    scoring = {"metrics": chosen, "columns": columns, "best": best, "on_failure": on_failure}
 
-    panel = sources.load(data, protocol)
-    protocol = protocol.effective(panel)
-    windows, left_out = split(panel, protocol)
-    empty = manifest.describe_run(panel, protocol, windows, left_out)
-    del panel
+    windows, empty, protocol = _cut(data, protocol, reading, progress)
+    entries = outside.entrants(windows, protocol.validate) if entrants else []
+    for source in _as_list(forecasts):
+        source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
+        entries += outside.read(source, windows, Reading.of(reading))
     scorer = Scorer(windows, list(scored.values()))
     scorer.rehearse()
 
@@ -109,108 +109,82 @@ def run(
         LEADERBOARDS / f"{name}{protocol.suffix()}" if out is None else Path(out).expanduser()
     )
     with _stopping_cleanly(folder), folder.locked():
-        old = _existing_run(folder, empty, overwrite)
-        journal = Journal(folder.journal)
-        begun = {} if old is None else journal.records()
-        present = [
-            label for label, r in {**(old or empty)["methods"], **begun}.items() if r["entered"]
-        ]
-        for label in dropped:
-            if label not in (known := [*present, *(method.label for method in named)]):
-                raise unknown("method to drop:", label, dict.fromkeys(known))
-        if methods is None and dropped and old and not resume:
+        if methods is None and drop and folder.read_manifest() and not (resume or overwrite):
             named, workspace.broken = [], {}  # only dropping was asked for
-        if not (named or present):
-            raise HarnessError("There is no method to run. Name one, such as 'standard'.")
-        if old and not resume:
-            reuse.protect_unfinished(journal, dropped, folder.path)
         for message in workspace.broken.values():
             progress.say(f"Skipped: {message}")
-
-        entered = [method.label for method in named if method.label not in dropped]
-        baselines = [publish.YARDSTICK, *[publish.SUBSTITUTE] * bool(on_failure)]
-        everyone = {method.label: method for method in named if method.label in entered}
-        everyone |= {label: METHODS.built_in[label] for label in baselines}
-        entrants = {
-            label: prepare(method, not resources.in_process) for label, method in everyone.items()
-        }
-        staying = {*entered, *present} - {*dropped}
-        wanted = {
-            label: manifest.describe_method(e, label in staying) for label, e in entrants.items()
-        }
-
-        # Nothing in the folder has changed so far.
-        if old is None:
-            folder.start(empty)
-        for label in dropped:
-            journal.discard(label)
-        stored = Stored(folder, old or empty)
-        todo = reuse.plan(wanted, stored, journal, windows, resume, timeout, progress.say)
-        busy = [entrants[label] for label in todo]
-        dispatch.forecast_all(windows, busy, todo, journal, protocol.seed, resources, progress)
-
-        kept = {
-            label: r
-            for label, r in stored.manifest["methods"].items()
-            if label in staying or label in wanted
-        }
-        new = {
-            **empty,
-            "revision": uuid.uuid4().hex,
-            "methods": dict(sorted({**kept, **{label: wanted[label] for label in todo}}.items())),
-            "scoring": {
-                "metrics": chosen,
-                "columns": columns,
-                "best": {name: metric.best for name, metric in scored.items()},
-                "on_failure": on_failure,
-            },
-        }
-        _publish(stored, new, list(todo), journal, scorer)
+        request = Request(empty, named, entries, _as_list(drop), scoring, resume, overwrite)
+        succeeded = update(folder, request, scorer, resources, progress)
         result = load(folder.path)
-    result.ok = not workspace.broken and not any(
-        new["methods"][label]["failures"] for label in wanted
-    )
+    result.ok = succeeded and not workspace.broken
     return result
 
 
-def _existing_run(folder: Folder, empty: Manifest, overwrite: bool) -> Manifest | None:
-    """The run to add to, if there is one."""
-    old = folder.read_manifest()
-    if old is None or overwrite:
-        return None
-    if found := manifest.differences(old, empty):
-        raise HarnessError(
-            f"{folder.path} holds another run: {'; '.join(found)}. "
-            "Choose another --out, or replace it with --overwrite."
+def export(
+    data: Any,
+    out: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **options: Any,
+) -> tuple[Path, Path]:
+    """Write the training part to a CSV or Parquet file, and beside it a template to fill in."""
+    windows, _, _ = _cut(data, *_sort_options(options), Progress(quiet))
+    return exporting.write(windows, Path(out).expanduser(), overwrite)
+
+
+def fetch(data: Any, out: str | os.PathLike[str] | None = None) -> list[Path]:
+    """Download what `data` needs. With `out`, lay the files out there as a HARNESS_MIRROR."""
+    paths = []
+    for remote in sources.remotes(data):
+        path, target = (
+            remote.fetch(),
+            remote.cached if out is None else Path(out).expanduser() / remote.name,
         )
-    return old
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if not (target.exists() and target.samefile(path)):
+                with replacing(target) as temporary:
+                    shutil.copyfile(path, temporary)
+        except OSError as error:
+            raise HarnessError(f"Cannot write {target}: {error}. Choose another --out.") from error
+        paths.append(target)
+    return paths
 
 
-def _publish(
-    stored: Stored, new: Manifest, fresh: list[str], journal: Journal, scorer: Scorer
-) -> None:
-    """Write the `fresh` methods' forecasts and everyone's scores, and make them current at once."""
-    folder, windows = stored.folder, scorer.windows
-    staged, outcomes = folder.stage(), StoredOutcomes(stored, windows)
+def _as_list(given: Any) -> list[Any]:
+    return (
+        []
+        if given is None
+        else list(given)
+        if isinstance(given, list | tuple | set | Iterator)
+        else [given]
+    )
 
-    def outcome_of(label: str) -> Outcome:
-        if label not in fresh:
-            return outcomes.read(label)
-        outcome, record = (
-            journal.read(label, len(windows), windows.longest_horizon),
-            new["methods"][label],
-        )
-        dispatch.settle(outcome, windows)
-        record |= manifest.describe_outcome(outcome, windows)
-        tables.write_forecasts(staged / record["file"], label, outcome, windows)
-        return outcome
 
-    if not folder.file(SERIES).exists():
-        tables.write_series(staged / SERIES, windows)
-    publish.write_tables(staged, new, outcome_of, scorer)
-    current = {record["file"] for record in new["methods"].values()}
-    remove = [r["file"] for r in stored.manifest["methods"].values() if r["file"] not in current]
-    folder.commit(new, remove, finished=[file_name(label) for label in fresh])
+def _sort_options(options: dict[str, Any]) -> tuple[Protocol, dict[str, Any]]:
+    of_protocol = [field.name for field in fields(Protocol)]
+    for key in options:
+        if key not in (known := [*of_protocol, *(field.name for field in fields(Reading))]):
+            raise unknown("option", key, [*known, *run.__kwdefaults__])  # type: ignore[misc]
+    protocol = Protocol(**{key: value for key, value in options.items() if key in of_protocol})
+    return protocol, {key: value for key, value in options.items() if key not in of_protocol}
+
+
+def _cut(
+    data: Any, protocol: Protocol, reading: dict[str, Any], progress: Progress
+) -> tuple[Windows, Manifest, Protocol]:
+    """The windows, the manifest of a run on them, and the protocol less its idle options."""
+    panel = sources.load(data, reading)
+    if panel.notes:
+        progress.say(f"{panel.name}: {'; '.join(panel.notes)}.")
+    protocol = protocol.effective(panel)
+    windows, left_out = split(panel, protocol)
+    if protocol.horizon and any(group.horizon > protocol.horizon for group in panel.groups):
+        progress.say(f"Scoring the first {protocol.horizon} steps of the data set's own test part.")
+    for finding in audit(windows):
+        progress.say(f"{finding}.")
+    return windows, manifest.describe_run(panel, protocol, windows, left_out), protocol
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The exceptions of the public interface."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 
@@ -20,6 +20,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> HarnessError:
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listing = f" Choose from: {', '.join(choices)}." if choices else " There are none."
     return HarnessError(f"Unknown {kind} {name!r}.{hint}{listing}")
+
+
+def some(names: Sequence[object], total: int | None = None) -> str:
+    """The first few of `total` names, for a message."""
+    more = (total or len(names)) - len(names[:5])
+    return ", ".join(map(str, names[:5])) + f" and {more:,} more" * (more > 0)
 
 
 def whole_number(name: str, value: object, least: int = 1) -> int:

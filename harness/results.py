@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from harness.engine import folder, tables
 from harness.engine.stored import Stored
 from harness.errors import HarnessError, unknown
-from harness.methods.registry import canonical
+from harness.methods.registry import find_label
 from harness.report.tables import FORMATS, render
 from harness.scoring import leaderboard, views
 from harness.workspace import Workspace
@@ -94,14 +94,10 @@ class Run:
         for name in names:
             if name not in scoring["best"]:
                 raise unknown("metric of this run:", name, [*scoring["best"], "owa"])
-        labels = [
-            canonical(m)
-            for m in ([methods] if isinstance(methods, str) else methods or self.methods)
-        ]
-        for label in labels:
-            if label not in self.methods:
-                raise unknown("method of this run:", label, self.methods)
-        labels = list(dict.fromkeys(labels))
+        asked = [methods] if isinstance(methods, str) else methods or self.methods
+        labels = list(
+            dict.fromkeys(find_label(m, self.methods, "method of this run:") for m in asked)
+        )
 
         if by == "step":
             workspace = Workspace()

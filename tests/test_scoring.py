@@ -114,7 +114,7 @@ def test_what_the_data_leave_undefined_is_counted(messy):
     text = messy[0].show(metrics="mase,mape")
     assert "mase is undefined for 3 forecasts" in text
     assert "mape is undefined for 2 forecasts" in text
-    assert "1 series have gaps in their history, filled" in text
+    assert "1 series with gaps in the history: filled" in text
 
 
 def test_series_with_no_history_or_no_actuals_are_left_out_for_all():

@@ -26,7 +26,6 @@ def build_parser() -> argparse.ArgumentParser:
         )
 
     run = command("run", "forecast a data set, and print and store the leaderboard")
-    run.add_argument("data", metavar="DATA", help="a data set, such as m3 or m3/monthly")
     run.add_argument(
         "-m",
         "--method",
@@ -39,19 +38,17 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--out", metavar="DIR", help="the run folder (default: under leaderboards/)")
     run.add_argument("--quiet", action="store_true", help="show no progress")
 
-    add = run.add_argument_group("protocol").add_argument
-    add("--horizon", type=int, metavar="H", help="steps to forecast (default: the data set's)")
-    add("--period", type=int, metavar="M", help="seasonal period (default: the data set's)")
-    add("--seed", type=int, metavar="S", help="for random methods (default: 0)")
-    add(
-        "--validate",
-        action="store_true",
-        help="drop the test part, and score on the end of the training part",
-    )
-    add("--limit", type=int, metavar="N", help="use only N series, for a trial")
+    _add_data_options(run)
 
     add = run.add_argument_group("choice").add_argument
     add("--metrics", metavar="A,B", help=f"{_METRICS} (default: smape,mase,owa)")
+    add("--entrants", action="store_true", help="add the competition's original entries (M3)")
+    add(
+        "--forecasts",
+        action="append",
+        metavar="FILE",
+        help="add forecasts made elsewhere; repeat for more",
+    )
     add("--drop", action="append", metavar="METHOD", help="remove a method from the run")
 
     add = run.add_argument_group("engine").add_argument
@@ -100,6 +97,15 @@ def build_parser() -> argparse.ArgumentParser:
     add("--metrics", metavar="A,B", help=_METRICS)
     add("--format", choices=["text", "markdown", "csv"])
 
+    export = command("export", "write the training part, and a template for --forecasts")
+    export.add_argument("--out", required=True, metavar="FILE", help="a .csv or .parquet file")
+    export.add_argument("--overwrite", action="store_true", help="replace the files if they exist")
+    _add_data_options(export)
+
+    add = command("fetch", "download a data set's files, for use with no network").add_argument
+    add("data", metavar="DATA")
+    add("--out", metavar="DIR", help="lay them out here, as a HARNESS_MIRROR (default: the cache)")
+
     add = command("list", "list the methods, data sets or metrics").add_argument
     add("what", choices=["methods", "datasets", "metrics"])
 
@@ -108,3 +114,41 @@ def build_parser() -> argparse.ArgumentParser:
     ).add_argument
     add("folder", nargs="?", default=".", metavar="DIR", help="where (default: here)")
     return parser
+
+
+def _add_data_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="m3, m3/monthly, a card's name or a file")
+
+    add = parser.add_argument_group("protocol").add_argument
+    add("--horizon", type=int, metavar="H", help="steps to forecast (default: the data set's)")
+    add("--period", type=int, metavar="M", help="seasonal period (default: the data set's)")
+    add("--mase-lag", type=int, metavar="M", help="(default: the competition's, else the period)")
+    add("--seed", type=int, metavar="S", help="for random methods (default: 0)")
+    add(
+        "--validate",
+        action="store_true",
+        help="drop the test part, and score on the end of the training part",
+    )
+    add("--limit", type=int, metavar="N", help="use only N series, for a trial")
+
+    add = parser.add_argument_group(
+        "reading a file", "Needed only where the file leaves doubt."
+    ).add_argument
+    add(
+        "--layout",
+        choices=["long", "columns", "rows"],
+        help="a row per value, a column per series or a row per series",
+    )
+    for role in ("id", "time", "target", "group", "category"):
+        add(f"--{role}-column", metavar="NAME")
+    add("--past-covariates", metavar="A,B", help="columns known up to the origin")
+    add("--known-covariates", metavar="A,B", help="columns known in advance")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--sheet", metavar="NAME", help="of an xlsx file")
+    add(
+        "--no-transform",
+        dest="transform",
+        action="store_false",
+        help="ignore a FRED-MD file's codes",
+    )

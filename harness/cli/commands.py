@@ -20,6 +20,22 @@ def show_command(folder: str, **options: Any) -> int:
     return 0
 
 
+def export_command(**options: Any) -> int:
+    history, template = harness.export(**options)
+    print(
+        f"Wrote the training part to {history}.\nFill in {template} and enter it with --forecasts."
+    )
+    return 0
+
+
+def fetch_command(data: str, out: str | None = None) -> int:
+    paths = harness.fetch(data, out)
+    print("\n".join(map(str, paths)) or f"{data} needs no download.")
+    if paths and out:
+        print(f"Where there is no network, set HARNESS_MIRROR to a copy of {out}.", file=sys.stderr)
+    return 0
+
+
 def list_command(what: str) -> int:
     rows = {"methods": _methods, "datasets": _datasets, "metrics": _metrics}[what]()
     width = max(len(name) for name, _ in rows)
@@ -73,12 +89,23 @@ def _metrics() -> list[tuple[str, str]]:
 
 
 def _datasets() -> list[tuple[str, str]]:
+    from harness.data import cards
     from harness.data.catalogue import CATALOGUE
 
     rows = []
     for name, entry in CATALOGUE.items():
         rows.append((name, entry.citation))
-        rows += [
-            (f"{name}/{g.name}", f"  horizon {g.horizon}, period {g.period}") for g in entry.groups
-        ]
+        for part in entry.parts:
+            about = f"  horizon {part.group.horizon}, period and MASE lag {part.group.period}"
+            rows.append(
+                (
+                    f"{name}/{part.group.name}" if entry.parts[1:] else "",
+                    about + ", downloaded" * bool(part.files),
+                )
+            )
+    for name, path in cards.in_workspace().items():
+        try:
+            rows.append((name, cards.read(path).description or str(path)))
+        except harness.HarnessError as error:
+            print(f"Skipped: {error}", file=sys.stderr)
     return rows

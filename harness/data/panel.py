@@ -2,12 +2,16 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from harness.arrays import Floats, Ints
+from harness.data.calendar import Calendar
 
 ALL = "all"  # the leaderboard's name for every group together
 
@@ -17,9 +21,15 @@ class Group:
     """Series that are forecast and scored alike."""
 
     name: str
-    horizon: int
+    horizon: int  # 0 until the user gives one, for data with no test part of their own
     period: int
-    mase_lag: int
+    mase_lag: int  # 0 means the period, whatever the user makes that
+
+
+class Covariates(NamedTuple):
+    names: tuple[str, ...] = ()
+    known: int = 0  # the last so many are known in advance
+    columns: Sequence[Floats] = ()  # each laid out like the panel's values
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,15 @@ class Panel:
     group_codes: Ints  # positions in `groups`, ascending
     values: Floats
     offsets: Ints
+    calendars: tuple[Calendar, ...] = ()  # one per group; with none, time counts from 1
+    starts: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # each first value's tick
+    covariates: Covariates = field(default_factory=Covariates)
+    notes: tuple[str, ...] = ()  # what was inferred in reading it, and the rules that go with it
+
+    def __post_init__(self) -> None:
+        if not self.calendars:
+            object.__setattr__(self, "calendars", (Calendar(),) * len(self.groups))
+            object.__setattr__(self, "starts", np.ones(len(self.ids), dtype=np.int64))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -41,27 +60,54 @@ class Panel:
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
 
+    @property
+    def has_times(self) -> bool:
+        return self.calendars[0].unit != "position"
+
     def take(self, series: Ints, lengths: Ints | None = None) -> "Panel":
         """Those series, in ascending order, cut to `lengths`. Groups left empty are dropped."""
-        lengths = self.lengths[series] if lengths is None else lengths
-        values, offsets = gather(self.values, self.offsets[series], lengths)
+        lengths, starts = self.lengths[series] if lengths is None else lengths, self.offsets[series]
         kept, codes = np.unique(self.group_codes[series], return_inverse=True)
+        columns = [gather(column, starts, lengths) for column in self.covariates.columns]
         return replace(
             self,
             groups=tuple(self.groups[code] for code in kept),
+            calendars=tuple(self.calendars[code] for code in kept),
             ids=self.ids.take(series),
             categories=self.categories.take(series),
             group_codes=codes,
-            values=values,
-            offsets=offsets,
+            values=gather(self.values, starts, lengths),
+            offsets=offsets_of(lengths),
+            starts=self.starts[series],
+            covariates=self.covariates._replace(columns=columns),
         )
 
+    def stamps(self, code: int, series: Ints, positions: Ints) -> Any:
+        """The dates, or numbers, of the values at `positions` in some series of one group."""
+        calendar = self.calendars[code]
+        ticks, where = np.unique(
+            self.starts[series] + positions * calendar.step, return_inverse=True
+        )
+        return calendar.stamps(ticks)[where]
+
+    @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for text in (self.ids, self.categories, pa.array([group.name for group in self.groups])):
-            digest.update(repr(text.to_pylist()).encode())
-        for numbers in (self.group_codes, self.offsets, self.values):
-            digest.update(np.ascontiguousarray(numbers).data)
+        """A hash of the data, whatever file they came from."""
+        about = ([group.name for group in self.groups], self.calendars, self.covariates[:2])
+        digest = hashlib.sha256(repr(about).encode())
+        for text in (self.ids, self.categories):
+            whole = pa.ListArray.from_arrays([0, len(text)], text.fill_null(""))
+            digest.update(pc.binary_join(whole, "\0")[0].as_buffer())
+        for numbers in (self.group_codes, self.offsets, self.starts):
+            digest.update(np.ascontiguousarray(numbers, dtype=np.int64).data)
+        for column in (self.values, *self.covariates.columns):
+            for block in np.array_split(column, len(column) // 2**16 + 1):
+                missing = np.isnan(block)  # NaN has many bit patterns
+                digest.update(
+                    np.ascontiguousarray(
+                        np.where(missing, np.nan, block) if missing.any() else block
+                    ).data
+                )
         return digest.hexdigest()[:32]
 
 
@@ -69,7 +115,18 @@ def offsets_of(lengths: Ints | Sequence[int]) -> Ints:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
-def gather(values: Floats, starts: Ints, lengths: Ints) -> tuple[Floats, Ints]:
-    """A copy of the given stretches of `values`, end to end, and their offsets."""
+def unnest(column: pa.ChunkedArray) -> tuple[Ints, Any]:
+    """The lengths of a column's lists, and their values end to end."""
+    return pc.list_value_length(column).to_numpy(), pc.list_flatten(column).to_numpy()
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """range(start, start + length) for each pair, end to end."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
+def gather(values: Floats, starts: Ints, lengths: Ints) -> Floats:
+    """A copy of the given stretches of `values`, end to end."""
     bounds = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
-    return np.concatenate([values[:0], *(values[a:b] for a, b in bounds)]), offsets_of(lengths)
+    return np.concatenate([values[:0], *(values[a:b] for a, b in bounds)])

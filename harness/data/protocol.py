@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from harness.data.limits import LONGEST_HORIZON
 from harness.data.panel import Panel
 from harness.data.windows import Windows
 from harness.errors import HarnessError, whole_number
@@ -15,12 +16,13 @@ class Protocol:
 
     horizon: int | None = None
     period: int | None = None
+    mase_lag: int | None = None
     validate: bool = False
     limit: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("horizon", "period", "limit", "seed"):
+        for name in ("horizon", "period", "mase_lag", "limit", "seed"):
             if (value := getattr(self, name)) is not None or name == "seed":
                 object.__setattr__(self, name, whole_number(name, value, least=name != "seed"))
         object.__setattr__(self, "validate", bool(self.validate))
@@ -31,13 +33,19 @@ class Protocol:
             self,
             horizon=None if all(g.horizon == self.horizon for g in panel.groups) else self.horizon,
             period=None if all(g.period == self.period for g in panel.groups) else self.period,
+            mase_lag=None
+            if all((g.mase_lag or self.period or g.period) == self.mase_lag for g in panel.groups)
+            else self.mase_lag,
             limit=self.limit if self.limit and self.limit < len(panel) else None,
         )
 
     def suffix(self) -> str:
         """The options that are not the default, for a folder's name."""
         given = {key: value for key, value in vars(self).items() if value}
-        return "".join(f"-{key}{'' if value is True else value}" for key, value in given.items())
+        return "".join(
+            f"-{key.replace('_', '-')}{'' if value is True else value}"
+            for key, value in given.items()
+        )
 
 
 def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
@@ -47,9 +55,20 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
         turn = np.arange(len(panel)) - np.searchsorted(panel.group_codes, panel.group_codes)
         panel = panel.take(np.sort(np.argsort(turn, kind="stable")[: protocol.limit]))
     groups = tuple(
-        replace(g, horizon=protocol.horizon or g.horizon, period=protocol.period or g.period)
+        replace(
+            g,
+            horizon=protocol.horizon or g.horizon,
+            period=protocol.period or g.period,
+            mase_lag=protocol.mase_lag or g.mase_lag or protocol.period or g.period,
+        )
         for g in panel.groups
     )
+    if not 0 < (horizon := min(groups, key=lambda group: group.horizon).horizon) <= LONGEST_HORIZON:
+        raise HarnessError(
+            f"The horizon is {horizon:,}, and the limit is {LONGEST_HORIZON:,}."
+            if horizon
+            else f"{panel.name} has no test part of its own. Give its length with --horizon."
+        )
     horizons = np.array([group.horizon for group in groups])[panel.group_codes]
     # A shorter horizon keeps a competition's own origin; a longer one has to move it back.
     official = np.array([group.horizon for group in panel.groups])[panel.group_codes]
@@ -60,7 +79,7 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
         origins = origins - horizons
 
     series = np.flatnonzero(origins > 0)
-    before, after = Windows(panel, series, origins[series]).count_observed()
+    before, after = Windows(panel, series, origins[series]).observed
     left_out = {
         "no history before the origin": len(panel) - int(np.count_nonzero(before)),
         "no observed value after the origin": int(np.count_nonzero((before > 0) & (after == 0))),

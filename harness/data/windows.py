@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from harness.arrays import Floats, Ints
-from harness.data.panel import Group, Panel, gather
+from harness.data.panel import Group, Panel, gather, offsets_of
 
 # Vectorised work takes this many values at a time, so its temporaries stay in the cache.
 _BLOCK_VALUES = 1 << 19
@@ -53,14 +54,32 @@ class Windows:
 
     def histories(self, rows: Ints | slice) -> tuple[Floats, Ints]:
         """A copy of the values before each origin, end to end, and their offsets."""
-        return gather(self.panel.values, self.panel.offsets[self.series[rows]], self.origins[rows])
+        starts, lengths = self.panel.offsets[self.series[rows]], self.origins[rows]
+        return gather(self.panel.values, starts, lengths), offsets_of(lengths)
 
     def actuals(self, rows: slice, horizon: int) -> Floats:
         """The values after each origin, a row per window."""
         cuts = self.panel.offsets[self.series[rows]] + self.origins[rows]
         return np.lib.stride_tricks.sliding_window_view(self.panel.values, horizon)[cuts]
 
-    def count_observed(self) -> tuple[Ints, Ints]:
+    def find(self, series: Ints, origins: Ints) -> Ints:
+        """The rows of the windows with these series and origins, or -1."""
+        span = int(self.origins.max()) + 2
+        keys, wanted = self.series * span + self.origins, series * span + origins.clip(0, span - 1)
+        rows = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        return np.where(keys[rows] == wanted, rows, -1)
+
+    @cached_property
+    def cutoffs(self) -> Any:
+        """The date of the last value before each origin; NaT for data without dates."""
+        dates = np.full(len(self), np.datetime64("NaT", "us"))
+        for group, rows in self.by_group():
+            if self.panel.calendars[code := self.panel.groups.index(group)].is_dated:
+                dates[rows] = self.panel.stamps(code, self.series[rows], self.origins[rows] - 1)
+        return dates
+
+    @cached_property
+    def observed(self) -> tuple[Ints, Ints]:
         """The number of values that are not missing before each origin, and in each test part."""
         missing = np.flatnonzero(np.isnan(self.panel.values))
         horizons = np.array([group.horizon for group in self.panel.groups])[self.group_codes]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.data.outside import Entry
 from harness.data.windows import Windows
 from harness.engine import runners
 from harness.engine.entrants import Entrant
@@ -99,6 +100,23 @@ def _record(
             once="output",
         )
     return failures
+
+
+def outcome_of(entry: Entry, windows: Windows) -> Outcome:
+    """Forecasts made elsewhere, held to the same rules: all of a group, or none of it."""
+    outcome = Outcome.blank(len(windows), windows.longest_horizon, Status.OK)
+    for group, rows in windows.by_group():
+        point = entry.point[rows, : group.horizon]
+        outcome.point[rows, : group.horizon], missing = point, np.isnan(point)
+        for row in np.flatnonzero(missing.any(axis=1)) if not missing.all() else ():
+            step = "" if missing[row].all() else f" at step {missing[row].argmax() + 1}"
+            message = f"{entry.label} has no forecast for this series{step}."
+            outcome[rows.start + row : rows.start + row + 1] = Outcome.blank(
+                1, group.horizon, Status.INVALID, message
+            )
+        if missing.all():
+            outcome.status[rows] = Status.NOT_ENTERED
+    return outcome
 
 
 def settle(outcome: Outcome, windows: Windows) -> None:

@@ -13,8 +13,8 @@ from typing import Any
 
 import filelock
 
-from harness.engine.files import sync, write_json
 from harness.errors import HarnessError
+from harness.files import sync, write_json
 
 FORMAT = "forecast-harness run"
 FORMAT_VERSION = 1

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from harness.arrays import Ints
-from harness.engine.files import file_name, replacing, write_json
 from harness.engine.work import Outcome
+from harness.files import file_name, replacing, write_json
 
 # Results wait in memory for this share of the time run so far, within these bounds. That is all
 # that `kill -9` can cost, and a long run does not leave a file for every chunk.

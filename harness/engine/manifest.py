@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from harness import __version__
+from harness.data.outside import Entry
 from harness.data.panel import Panel
 from harness.data.protocol import Protocol
 from harness.data.windows import Windows
 from harness.engine.entrants import Entrant
-from harness.engine.files import file_name
 from harness.engine.folder import BASELINES, FORECASTS, FORMAT, FORMAT_VERSION, Manifest
 from harness.engine.work import NOT_RUN, Outcome, Status
+from harness.files import file_name
 from harness.methods.contract import SIMPLIFIED
 
 Record = dict[str, Any]  # one method's entry
@@ -34,16 +35,17 @@ def describe_run(
     panel: Panel, protocol: Protocol, windows: Windows, left_out: dict[str, int]
 ) -> Manifest:
     """The manifest of a run with no methods yet."""
-    with_gaps = windows.series[windows.count_observed()[0] < windows.origins]
+    with_gaps = windows.series[windows.observed[0] < windows.origins]
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "revision": None,  # changes whenever the tables do
         "data": {
             "name": panel.name,
-            "fingerprint": panel.fingerprint(),
+            "fingerprint": panel.fingerprint,
             "n_series": len(panel),
             "groups": [asdict(group) for group in windows.panel.groups],
+            "notes": list(panel.notes),
             "left_out": left_out,
             "n_with_gaps": len(np.unique(with_gaps)),
         },
@@ -95,12 +97,27 @@ def describe_method(entrant: Entrant, entered: bool) -> Record:
             key: v if isinstance(v, simple) or (type(v) is float and np.isfinite(v)) else repr(v)
             for key, v in params.items()
         },
+        "source": None,
         "built_in": method.built_in,
         "missing": method.missing,
         "code": entrant.code,
         "entered": entered,
         "file": f"{FORECASTS if entered else BASELINES}/{file_name(method.label)}.parquet",
         "versions": versions(),
+    }
+
+
+def describe_entry(entry: Entry) -> Record:
+    """Of forecasts made elsewhere."""
+    return {
+        "label": entry.label,
+        "source": entry.source,
+        "notes": list(entry.notes),
+        "built_in": False,
+        "missing": True,
+        "code": None,
+        "entered": True,
+        "file": f"{FORECASTS}/{file_name(entry.label)}.parquet",
     }
 
 
@@ -115,6 +132,7 @@ def describe_outcome(outcome: Outcome, windows: Windows) -> Record:
     groups = list(windows.by_group())
     return {
         "cpu_seconds": {g.name: float(outcome.cpu_seconds[rows].sum()) for g, rows in groups},
+        "failed_ids": windows.ids.take(failed[:5]).to_pylist(),
         "failures": dict(Counter(Status(s).text for s in outcome.status[failed].tolist())),
         "first_failure": None
         if first is None

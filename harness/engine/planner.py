@@ -69,7 +69,7 @@ class Planner:
     def seconds_left(self) -> float | None:
         """For one worker; None until every method has been timed on every group."""
         owing = [(lane, label) for lane in self._lanes for label, n in lane.owed.items() if n]
-        if any(label not in lane.cost for lane, label in owing):
+        if any(label not in lane.cost or lane.timed < 3 for lane, label in owing):
             return None
         return sum(lane.owed[label] * lane.cost[label] for lane, label in owing)
 

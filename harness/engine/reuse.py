@@ -22,7 +22,9 @@ def protect_unfinished(journal: Journal, dropped: Collection[str], where: object
     labels = [
         label
         for label, record in journal.records().items()
-        if not record["built_in"] and label not in dropped and journal.has_work(label)
+        if not (record["built_in"] or record["source"])
+        and label not in dropped
+        and journal.has_work(label)
     ]
     if labels:
         drops = " ".join(

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from harness.arrays import Floats, Ints
-from harness.data.panel import Group, Panel, offsets_of
+from harness.data.panel import Group, Panel, offsets_of, unnest
 from harness.data.windows import Windows
 from harness.engine.work import Outcome, Status
 
@@ -71,7 +71,7 @@ def read_series(source: Any, name: str, groups: tuple[Group, ...], values: bool)
     table = pq.ParquetFile(source).read(columns)
     codes = pc.index_in(table["group"], pa.array([group.name for group in groups]))
     lengths, numbers = (
-        _unnest(table["values"]) if values else (np.zeros(len(table), int), np.empty(0))
+        unnest(table["values"]) if values else (np.zeros(len(table), int), np.empty(0))
     )
     panel = Panel(
         name,
@@ -82,12 +82,8 @@ def read_series(source: Any, name: str, groups: tuple[Group, ...], values: bool)
         numbers,
         offsets_of(lengths),
     )
-    counts, origins = _unnest(table["origins"])
+    counts, origins = unnest(table["origins"])
     return Windows(panel, np.repeat(np.arange(len(panel)), counts), origins)
-
-
-def _unnest(column: pa.ChunkedArray) -> tuple[Any, Any]:
-    return pc.list_value_length(column).to_numpy(), pc.list_flatten(column).to_numpy()
 
 
 def write_forecasts(path: Path, label: str, outcome: Outcome, windows: Windows) -> None:
@@ -133,10 +129,7 @@ def find_rows(table: pa.Table, windows: Windows) -> Ints:
         positions_in(table["unique_id"], windows.panel.ids),
         table["origin"].to_numpy(),
     )
-    span = int(windows.origins.max()) + 1
-    keys, wanted = windows.series * span + windows.origins, series * span + origins
-    rows = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-    if (keys[rows] != wanted).any():
+    if ((rows := windows.find(series, origins)) < 0).any():
         raise ValueError("it has series or origins that are not this run's")
     return rows
 

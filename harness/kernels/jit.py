@@ -13,11 +13,11 @@ from typing import Any, TypeVar, cast
 
 import filelock
 import numba
-import platformdirs
 from numba.core import event, types
 
 from harness import kernels
 from harness.errors import HarnessError
+from harness.files import cache_root
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -67,12 +67,8 @@ def _cache_folder() -> Path:
     digest = hashlib.sha256(numba.__version__.encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
-    root = (
-        os.environ.get("HARNESS_CACHE")
-        or os.environ.get("NUMBA_CACHE_DIR")
-        or platformdirs.user_cache_dir("forecast-harness")
-    )
-    folder = Path(root).expanduser() / "kernels" / digest.hexdigest()[:16]
+    numba_cache = "HARNESS_CACHE" not in os.environ and os.environ.get("NUMBA_CACHE_DIR")
+    folder = Path(numba_cache or cache_root()) / "kernels" / digest.hexdigest()[:16]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "writable").touch()

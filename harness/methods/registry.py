@@ -3,7 +3,7 @@
 import ast
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar, overload
@@ -155,11 +155,15 @@ def label(name: str, params: Mapping[str, Any]) -> str:
     return f"{name}({listed})" if listed else name
 
 
-def canonical(text: str) -> str:
-    """The label that a method typed as `text` has in a table."""
-    name, params = parse(text)
-    known = METHODS.built_in.get(name)
-    return known.with_params(params).label if known else label(name, params)
+def find_label(text: str, labels: Sequence[str], kind: str) -> str:
+    """The one of a table's labels that `text` means, however its parameters were typed."""
+    if text not in labels and "(" in text:
+        name, params = parse(text)
+        known = METHODS.built_in.get(name)
+        text = known.with_params(params).label if known else label(name, params)
+    if text not in labels:
+        raise unknown(kind, text, dict.fromkeys(labels))
+    return text
 
 
 def parse(text: str) -> tuple[str, dict[str, Any]]:

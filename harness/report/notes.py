@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from harness.data.outside import COMPETITION
 from harness.engine.folder import Manifest
 from harness.engine.manifest import Record
+from harness.errors import some
 
 
 def title(manifest: Manifest) -> str:
@@ -23,6 +25,11 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
     notes = [
         f"Left out for all methods: {n:,} with {cause}." for cause, n in data["left_out"].items()
     ]
+    notes = [f"{data['name']}: {'; '.join(data['notes'])}."] * bool(data["notes"]) + notes
+    if any(record["source"] == COMPETITION for record in records):
+        notes.append(
+            "Methods marked m3: are the forecasts entered in the competition, scored here."
+        )
     notes += [
         f"{name} is undefined for {_forecasts(n)}, left out of it for all methods."
         for name in metrics
@@ -30,7 +37,7 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
     ]
     if data["n_with_gaps"] and (filled := [r["label"] for r in records if not r["missing"]]):
         notes.append(
-            f"{data['n_with_gaps']:,} series have gaps in their history, filled from that history "
+            f"{data['n_with_gaps']:,} series with gaps in the history: filled from that history "
             f"alone for {', '.join(filled)}."
         )
     for record in records:
@@ -49,6 +56,7 @@ def _about(record: Record, on_failure: str | None) -> list[str]:
         f"{label} is not entered in {group}{f': {reason}' if reason else ''}."
         for group, reason in record["not_entered"].items()
     ]
+    notes += [f"{label}: {note}." for note in record.get("notes", ())]
     if record["simplified"]:
         reasons = "; ".join(f"{reason}: {n:,}" for reason, n in record["simplified"].items())
         notes.append(
@@ -63,10 +71,11 @@ def _about(record: Record, on_failure: str | None) -> list[str]:
             else "it has no score in those groups"
         )
         series, message = record["first_failure"]
+        count = sum(record["failures"].values())
         notes.append(
-            f"{label} failed on {_forecasts(sum(record['failures'].values()))} ({kinds}); "
-            f"{effect}. "
-            f"First, on series {series}: {_gist(message)}"
+            f"{label} failed on {_forecasts(count)} ({kinds}: "
+            f"{some(record['failed_ids'], count)}); "
+            f"{effect}. First, on series {series}: {_gist(message)}"
         )
     return notes
 

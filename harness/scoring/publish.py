@@ -91,12 +91,13 @@ def group_rows(
                 scores, block, [c for c in columns if c != "cpu_seconds"]
             )
         for row in leaderboard.in_order(computed[key], order, scores.best):
-            spent = records[row["method"]]["cpu_seconds"]
+            record = records[row["method"]]
+            seconds = sum(s for name, s in record["cpu_seconds"].items() if group in (name, ALL))
             rows.append(
                 {
                     "group": group,
                     **row,
-                    "cpu_seconds": sum(spent.values()) if group == ALL else spent[group],
+                    "cpu_seconds": None if record["source"] else seconds,
                 }
             )
     return rows
@@ -132,7 +133,7 @@ def _score_table(
         "group": coded(windows.group_codes, [group.name for group in windows.panel.groups]),
         "unique_id": windows.ids,
         "origin": windows.origins,
-        "cutoff": pa.nulls(len(windows), pa.timestamp("us")),
+        "cutoff": pa.array(windows.cutoffs, from_pandas=True),
         "model": pa.array(outcome.notes, pa.string(), mask=outcome.status != Status.OK),
         **{name: pa.array(values, from_pandas=True) for name, values in scores.items()},
         "category": windows.panel.categories.take(windows.series),

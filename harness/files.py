@@ -4,10 +4,20 @@ import hashlib
 import json
 import os
 import re
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import platformdirs
+
+
+def cache_root() -> Path:
+    """The writable folder for compiled kernels and downloads."""
+    return Path(
+        os.environ.get("HARNESS_CACHE") or platformdirs.user_cache_dir("forecast-harness")
+    ).expanduser()
 
 
 def file_name(label: str) -> str:
@@ -26,7 +36,7 @@ def sync(path: Path) -> None:
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     """A temporary name to write to, which becomes `path` once it is whole."""
-    temporary = path.with_name(f".{path.name}.tmp")
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         yield temporary
         if durable:

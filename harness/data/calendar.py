@@ -1,0 +1,163 @@
+"""From time stamps to positions: the regular series that a user's dates stand for.
+
+A stamp becomes a whole number of ticks (months, weeks, days, microseconds, or itself if it is a
+number), and a series advances by a fixed step of ticks.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.arrays import Ints
+
+Unit = Literal["position", "number", "month", "week", "day", "microsecond"]
+Dates = NDArray[np.datetime64]
+
+_DAY = 86_400_000_000
+_EVERY_DAY = "1111111"
+_MONDAY = np.datetime64("1970-01-05")
+
+
+class Stamps(NamedTuple):
+    """Numbers, or datetime64[us] as the local clock read; and in UTC, if the zone is known."""
+
+    local: NDArray[Any]
+    utc: Dates | None = None
+
+    def take(self, which: Any) -> "Stamps":
+        return Stamps(self.local[which], None if self.utc is None else self.utc[which])
+
+    @property
+    def instants(self) -> NDArray[Any]:
+        return self.local if self.utc is None else self.utc
+
+
+@dataclass(frozen=True)
+class Calendar:
+    unit: Unit = "position"  # for data with no times of their own, which count from 1
+    step: int = 1
+    weekdays: str = _EVERY_DAY  # Monday first: the days that count, or a week's usual day
+    seen: tuple[Ints, Dates] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def is_dated(self) -> bool:
+        return self.unit not in ("position", "number")
+
+    @property
+    def period(self) -> int:
+        """The usual seasonal cycle, in steps; 1 if there is none."""
+        days = self.weekdays.count("1")
+        if self.unit == "day" and self.step % 7 == 0:
+            return 364 // self.step if 364 % self.step == 0 else 1
+        cycle = {"month": 12, "week": 52, "day": days, "microsecond": _DAY}.get(self.unit, 1)
+        return cycle // self.step if cycle % self.step == 0 else 1
+
+    def __str__(self) -> str:
+        names = {
+            ("month", 1): "monthly", ("month", 3): "quarterly", ("month", 12): "yearly",
+            ("week", 1): "weekly", ("day", 7): "weekly", ("day", 1): "daily",
+            ("microsecond", _DAY // 24): "hourly",
+        }  # fmt: skip
+        if not self.is_dated:
+            return "without dates" if self.step == 1 else f"numbered in steps of {self.step}"
+        if self.unit == "day" and self.weekdays != _EVERY_DAY:
+            return f"daily, {self.weekdays.count('1')} days a week"
+        if self.unit == "microsecond" and (self.unit, self.step) not in names:
+            return f"every {self.step / 1e6:g} seconds"
+        return names.get((self.unit, self.step), f"every {self.step} {self.unit}s")
+
+    def ticks(self, stamps: Stamps) -> Ints:
+        if not self.is_dated or self.unit == "microsecond":
+            return stamps.instants.astype(np.int64)
+        if self.unit == "month":
+            return stamps.local.astype("M8[M]").astype(np.int64)
+        days = stamps.local.astype("M8[D]")
+        if self.unit == "week":  # the nearest one: a holiday moves a report by a day or two
+            return ((days - _MONDAY).astype(np.int64) - self.weekdays.index("1") + 3) // 7
+        return np.busday_count(self._origin(), days, self.weekdays).astype(np.int64)
+
+    def stamps(self, ticks: Ints) -> NDArray[Any]:
+        """The stamps that the data have for these ticks or, where they have none, would have."""
+        if not self.is_dated:
+            return ticks
+        nominal = self._nominal(ticks)
+        if self.seen is None or self.unit == "microsecond":
+            return nominal
+        known, stamps = self.seen
+        nearest = np.minimum(np.searchsorted(known, ticks), len(known) - 1)
+        shifted = nominal + (stamps - self._nominal(known))[nearest]
+        if self.unit != "month":
+            return shifted
+        month_ends = self._nominal(ticks + 1) - np.timedelta64(1, "D")
+        at_ends = (stamps.astype("M8[D]") + 1 == self._nominal(known + 1)).all()
+        guessed = month_ends if at_ends else np.minimum(shifted, month_ends)
+        return np.where(known[nearest] == ticks, shifted, guessed)
+
+    def remembering(self, stamps: Stamps) -> "Calendar":
+        if not self.is_dated or self.unit == "microsecond":
+            return self
+        ordered = stamps.take(np.argsort(stamps.local))
+        ticks, first = np.unique(self.ticks(ordered), return_index=True)
+        return replace(self, seen=(ticks, ordered.local[first]))
+
+    def _origin(self) -> np.datetime64:
+        return np.datetime64("1600-01-03") + self.weekdays.index("1")  # from a Monday
+
+    def _nominal(self, ticks: Ints) -> Dates:
+        if self.unit == "week":
+            return (_MONDAY + 7 * ticks + self.weekdays.index("1")).astype("M8[us]")
+        if self.unit == "day":
+            return np.busday_offset(self._origin(), ticks, weekmask=self.weekdays).astype("M8[us]")
+        return ticks.astype("M8[M]" if self.unit == "month" else "M8[us]").astype("M8[us]")
+
+
+def infer(stamps: Stamps, earlier: Ints, later: Ints) -> Calendar:
+    """The calendar of some distinct stamps, given pairs of them that follow on within a series."""
+
+    def fitted(calendar: Calendar) -> Calendar:
+        ticks = calendar.ticks(stamps)
+        return replace(calendar, step=_commonest(ticks[later] - ticks[earlier])).remembering(stamps)
+
+    if stamps.local.dtype.kind != "M":
+        return fitted(Calendar("number"))
+    hours = (stamps.instants[later] - stamps.instants[earlier]) / np.timedelta64(1, "h")
+    if len(hours) and np.median(hours) < 22:  # a day may be an hour short
+        return fitted(Calendar("microsecond"))
+
+    days = stamps.local.astype("M8[D]")
+    gaps = (days[later] - days[earlier]).astype(np.int64)
+    usual = _commonest(gaps)
+    on_a_lattice = not (gaps % usual).any()
+    if usual >= 25:
+        months = days.astype("M8[M]")
+        same_day = (days - months)[later] == (days - months)[earlier]
+        at_end = (days + 1).astype("M8[M]") != months
+        month_gaps = (months[later] - months[earlier]).astype(np.int64)
+        about_monthly = np.mean(np.abs(gaps - 30.44 * month_gaps) < 6) > 0.9
+        if (same_day | (at_end[later] & at_end[earlier])).all() or (
+            about_monthly and not on_a_lattice
+        ):
+            return fitted(Calendar("month"))
+    weekday_counts = np.bincount((days - _MONDAY).astype(np.int64) % 7, minlength=7)
+    if usual == 7 and not on_a_lattice:
+        return fitted(Calendar("week", weekdays=_mask(np.arange(7) == weekday_counts.argmax())))
+    # Weekdays that never occur are days off, given a weekend or two to show it.
+    days_off = weekday_counts == 0
+    if usual == 1 and days_off.sum() <= 3 and weekday_counts[~days_off].min() >= 2:
+        return fitted(Calendar("day", weekdays=_mask(~days_off)))
+    return fitted(Calendar("day"))
+
+
+def _mask(days: Any) -> str:
+    return "".join("01"[bool(day)] for day in days)
+
+
+def _commonest(gaps: Ints) -> int:
+    values, counts = np.unique(gaps[gaps > 0], return_counts=True)
+    if not len(values):
+        return 1
+    # In sparse data the commonest gap may be several steps; one stray stamp must not set it.
+    frequent = values[4 * counts >= counts.max()]
+    return int(frequent[0] if not (values % frequent[0]).any() else values[counts.argmax()])

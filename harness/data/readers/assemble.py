@@ -1,0 +1,291 @@
+"""From observations in any order to regular series.
+
+Tables of 100 million rows come through here, so the rows come in batches, which threads share;
+ids and times are looked at once per distinct value, and only small codes are kept per row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harness.arrays import Bools, Floats, Ints
+from harness.data import calendar, limits
+from harness.data.calendar import Calendar, Stamps
+from harness.data.panel import ALL, Covariates, Group, Panel, offsets_of, ranges
+from harness.data.readers import dates
+from harness.data.readers.options import Reading
+from harness.data.threads import in_threads
+from harness.errors import HarnessError
+
+_SAMPLED_SERIES = 200
+
+
+@dataclass
+class Batch:
+    """Rows in runs that each belong to one series."""
+
+    ids: pa.Array  # text, per run
+    lengths: Ints  # per run
+    times: pa.Array  # distinct
+    time_codes: Any  # per row: positions in `times`
+    columns: list[Floats]  # per row: the target, and then the covariates
+    labels: dict[str, pa.Array] = field(default_factory=dict)  # per run: "group", "category"
+
+
+@dataclass
+class _Coded:
+    series: Ints  # per run
+    lengths: Ints
+    stamps: Ints  # per distinct time: positions among all the distinct stamps
+    time_codes: Any
+    columns: list[Floats]
+
+    def only(self, wanted: Bools) -> "_Coded":
+        """The runs of the series that `wanted` marks."""
+        runs = wanted[self.series]
+        if runs.all():
+            return self
+        rows = ranges(offsets_of(self.lengths)[:-1][runs], self.lengths[runs])
+        columns = [column[rows] for column in self.columns]
+        return _Coded(
+            self.series[runs], self.lengths[runs], self.stamps, self.time_codes[rows], columns
+        )
+
+    def per_row(self, of_stamp: Ints) -> Ints:
+        return of_stamp[self.stamps].take(self.time_codes)
+
+
+def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
+    """Empties `batches`, to free each as soon as it is used."""
+    batches[:] = [batch for batch in batches if len(batch.time_codes)]
+    if not batches:
+        raise HarnessError("It has no values.")
+    ids, run_series = _distinct([batch.ids for batch in batches])
+    times, time_codes = _distinct([batch.times for batch in batches])
+    stamps = dates.parse(times, reading.date_format)
+    labels = {key: _label_series(key, ids, run_series, batches) for key in batches[0].labels}
+    groups = labels.get("group", pa.repeat(ALL, len(ids)))
+    if "group" in labels and (groups.null_count or ALL in groups.unique().to_pylist()):
+        raise HarnessError(
+            f"Every series needs a group in {reading.group_column!r}, other than {ALL!r}."
+        )
+
+    # Sorted, so that the order of the rows makes no difference; by length, to put T9 before T10.
+    keys = pa.table({"group": groups, "length": pc.binary_length(ids), "id": ids})
+    order = (
+        pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names])
+        .to_numpy()
+        .astype(np.int64)
+    )
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order))
+    ids, groups = ids.take(order), groups.take(order).dictionary_encode()
+    group_codes = groups.indices.to_numpy().astype(np.int64)
+    coded = [
+        _Coded(rank[series], batch.lengths, codes, batch.time_codes, batch.columns)
+        for batch, series, codes in zip(batches, run_series, time_codes, strict=True)
+    ]
+    batches.clear()
+
+    parts = [
+        [batch.only(group_codes == code) for batch in coded]
+        for code in range(len(groups.dictionary))
+    ]
+    del coded
+    calendars = [
+        _infer_calendar(part, stamps, group_codes == code) for code, part in enumerate(parts)
+    ]
+    placer = _Placer(ids, stamps, len(reading.covariates))
+    for part, found in zip(parts, calendars, strict=True):
+        placer.measure(part, found)
+    placer.allocate()
+    for part, found in zip(parts, calendars, strict=True):
+        placer.place(part, found)
+    placer.check_frequencies(calendars, group_codes)
+
+    notes = [
+        f"{f'{group}: ' * (group != ALL)}{found}, so period {found.period}"
+        for group, found in zip(groups.dictionary.to_pylist(), calendars, strict=True)
+    ]
+    if placer.inserted:
+        notes.append(f"{placer.inserted:,} skipped times are missing values")
+    target, *covariates = placer.columns
+    return Panel(
+        name=name,
+        groups=tuple(
+            Group(group, 0, found.period, 0)
+            for group, found in zip(groups.dictionary.to_pylist(), calendars, strict=True)
+        ),
+        ids=ids,
+        categories=labels["category"].take(order)
+        if "category" in labels
+        else pa.nulls(len(ids), pa.string()),
+        group_codes=group_codes,
+        values=target,
+        offsets=placer.offsets,
+        calendars=tuple(calendars),
+        starts=placer.first,
+        covariates=Covariates(reading.covariates, len(reading.known_covariates), covariates),
+        notes=tuple(notes),
+    )
+
+
+def _distinct(arrays: Sequence[pa.Array]) -> tuple[pa.Array, list[Ints]]:
+    """The distinct values of all the arrays, and each array as positions among them."""
+    encoded = pa.concat_arrays(arrays).dictionary_encode()
+    edges = offsets_of([len(array) for array in arrays])[1:-1]
+    return encoded.dictionary, np.split(encoded.indices.to_numpy().astype(np.int64), edges)
+
+
+def _label_series(
+    key: str, ids: pa.Array, run_series: list[Ints], batches: list[Batch]
+) -> pa.Array:
+    series = np.concatenate(run_series)
+    encoded = pa.concat_arrays([batch.labels[key] for batch in batches]).dictionary_encode()
+    codes, chosen = encoded.indices.fill_null(-1).to_numpy(), np.full(len(ids), -1)
+    np.maximum.at(chosen, series, codes)
+    if (differs := (codes != chosen[series]) & (codes >= 0)).any():
+        raise HarnessError(
+            f"Series {ids[series[differs][0]]} is in more than one {key}. Give it one, "
+            "or tell them apart by id."
+        )
+    return encoded.dictionary.take(pa.array(chosen, mask=chosen < 0))
+
+
+def _infer_calendar(batches: list[_Coded], stamps: Stamps, members: Bools) -> Calendar:
+    """From the gaps within a sample of the series. The rest are held to it as they are placed."""
+    candidates, sampled = np.flatnonzero(members), np.zeros(len(members), dtype=bool)
+    sampled[candidates[:: -(-len(candidates) // _SAMPLED_SERIES)]] = True
+    sample = [replace(batch, columns=[]).only(sampled) for batch in batches]
+    series = np.concatenate([batch.series.repeat(batch.lengths) for batch in sample])
+    which = np.concatenate([batch.stamps[batch.time_codes] for batch in sample])
+    order = np.lexsort((stamps.instants[which], series))
+    used, which = np.unique(which[order], return_inverse=True)
+    follows = (np.diff(series[order]) == 0) & (np.diff(which) != 0)
+    found = calendar.infer(stamps.take(used), which[:-1][follows], which[1:][follows])
+    if found.unit == "day" and members.sum() > sampled.sum():  # the rest may work on other days
+        rest = (
+            np.unique(
+                np.concatenate([batch.stamps[np.unique(batch.time_codes)] for batch in batches])
+            )
+            if "0" in found.weekdays
+            else used
+        )
+        if not np.is_busday(stamps.local[rest].astype("M8[D]"), found.weekdays).all():
+            found = Calendar("day", found.step)
+    return found.remembering(stamps) if members.all() else found
+
+
+class _Placer:
+    """Puts each value at its place in its series."""
+
+    def __init__(self, ids: pa.Array, stamps: Stamps, covariates: int) -> None:
+        self.ids, self.stamps, self.width = ids, stamps, 1 + covariates
+        self.first = np.full(len(ids), np.iinfo(np.int64).max)  # ticks
+        self.lengths = np.zeros(len(ids), dtype=np.int64)
+        self.counts = np.zeros(len(ids), dtype=np.int64)
+
+    def measure(self, batches: list[_Coded], found: Calendar) -> None:
+        ticks, last = found.ticks(self.stamps), np.full(len(self.ids), np.iinfo(np.int64).min)
+
+        def ends(batch: _Coded) -> tuple[Ints, Ints]:
+            values, starts = batch.per_row(ticks), offsets_of(batch.lengths)[:-1]
+            return np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+
+        batches[:] = [batch for batch in batches if len(batch.series)]
+        for batch, (low, high) in zip(batches, in_threads(ends, batches), strict=True):
+            np.minimum.at(self.first, batch.series, low)
+            np.maximum.at(last, batch.series, high)
+            np.add.at(self.counts, batch.series, batch.lengths)
+        members = last >= self.first
+        self.lengths[members] = (last[members] - self.first[members]) // found.step + 1
+        for batch in batches if len(np.unique(ticks % found.step)) > 1 else ():
+            off = (
+                batch.per_row(ticks) - self.first[batch.series].repeat(batch.lengths)
+            ) % found.step
+            if off.any():
+                raise HarnessError(
+                    f"The times are mostly {found}, but {self._describe(batch, int(off.argmax()))} "
+                    "is out of step. Correct it, or resample the series to one frequency."
+                )
+
+    def allocate(self) -> None:
+        added, longest = self.lengths - self.counts, int(self.lengths.argmax())
+        self.inserted = int(added.sum(dtype=np.float64))
+        if self.inserted > max(limits.MOST_INSERTED, limits.INSERTED_PER_VALUE * self.counts.sum()):
+            worst = int(added.argmax())
+            raise HarnessError(
+                f"Skipped times would become {self.inserted:,} missing values, {added[worst]:,} of "
+                f"them in series {self.ids[worst]}, which has {self.counts[worst]:,} rows. "
+                "Look for a mistyped date, or resample the series."
+            )
+        if self.lengths[longest] > limits.LONGEST_SERIES:
+            raise HarnessError(
+                f"Series {self.ids[longest]} has {self.lengths[longest]:,} values, "
+                "and the limit is "
+                f"{limits.LONGEST_SERIES:,}. Aggregate it, or cut it."
+            )
+        self.offsets = offsets_of(self.lengths)
+        self.columns = [np.empty(self.offsets[-1]) for _ in range(self.width)]
+        self.filled = np.zeros(self.offsets[-1], dtype=bool)
+
+    def place(self, batches: list[_Coded], found: Calendar) -> None:
+        steps, base = (
+            found.ticks(self.stamps) // found.step,
+            self.offsets[:-1] - self.first // found.step,
+        )
+
+        def places(batch: _Coded) -> Ints:
+            where = batch.per_row(steps)
+            where += base[batch.series].repeat(batch.lengths)
+            return where
+
+        def put(batch: _Coded) -> None:
+            where = places(batch)
+            in_order = where[-1] - where[0] == len(where) - 1 and (where[1:] > where[:-1]).all()
+            index = slice(where[0], where[-1] + 1) if in_order else where
+            self.filled[index] = True
+            for column in self.columns:
+                column[index] = batch.columns.pop(0)
+
+        before = np.count_nonzero(self.filled)
+        in_threads(put, batches)
+        if np.count_nonzero(self.filled) - before < sum(len(batch.time_codes) for batch in batches):
+            taken = np.zeros(len(self.filled), dtype=np.int32)
+            for batch in batches:
+                np.add.at(taken, where := places(batch), 1)
+                if (taken[where] > 1).any():
+                    clocks = " If the clocks went back, add UTC offsets." * (
+                        found.unit == "microsecond"
+                    )
+                    raise HarnessError(
+                        "There is more than one row for "
+                        f"{self._describe(batch, int(np.argmax(taken[where] > 1)))} "
+                        f"(read as {found}). Remove or sum the duplicates, or name the column that "
+                        f"tells series apart with --id-column.{clocks}"
+                    )
+
+    def check_frequencies(self, calendars: list[Calendar], group_codes: Ints) -> None:
+        """Finish by marking the gaps; but a yearly series among monthly ones has none."""
+        for column in self.columns if self.inserted else ():
+            column[~self.filled] = np.nan
+        for series in np.flatnonzero((self.counts >= 6) & (self.lengths >= 2 * self.counts - 1)):
+            gaps = np.diff(
+                np.flatnonzero(self.filled[self.offsets[series] : self.offsets[series + 1]])
+            )
+            if gaps.min() > 1 and np.mean(gaps <= 1.12 * gaps.min()) > 0.9:
+                raise HarnessError(
+                    f"The times are mostly {calendars[group_codes[series]]}, but series "
+                    f"{self.ids[series]} has one in {gaps.min()} of those. Run each frequency by "
+                    "itself, or name a column that tells them apart with --group-column."
+                )
+
+    def _describe(self, batch: _Coded, row: int) -> str:
+        series = batch.series[np.searchsorted(np.cumsum(batch.lengths), row, side="right")]
+        stamp = str(self.stamps.local[batch.stamps[batch.time_codes[row]]])
+        stamp = stamp.removesuffix(".000000").removesuffix("T00:00:00")
+        return f"series {self.ids[series]} at {stamp}"

@@ -1,0 +1,223 @@
+"""Tables in each layout, as batches of observations."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harness.arrays import Floats, Ints
+from harness.data.panel import Panel, ranges
+from harness.data.readers import fred, numbers, roles
+from harness.data.readers.assemble import Batch, assemble
+from harness.data.readers.cells import Cells, kind_of
+from harness.data.readers.options import Reading
+from harness.data.readers.roles import Roles
+from harness.data.threads import in_threads
+from harness.errors import HarnessError
+
+_BATCH_ROWS = 1 << 19
+
+
+def to_panel(name: str, cells: Cells, reading: Reading) -> Panel:
+    table, codes = fred.split_off_codes(cells.table)
+    cells = replace(cells, table=table)
+    found = roles.assign(_unnested(table[:2000]) if _is_nested(table) else table, reading)
+    build = {"long": _long, "columns": _columns, "rows": _rows}[found.layout]
+    panel = assemble(name, build(cells, found, reading), reading)
+    panel = replace(panel, notes=(str(found), *panel.notes))
+    return fred.transform(panel, codes) if codes and reading.transform else panel
+
+
+def as_text(column: Any) -> pa.Array:
+    """Ids and labels. A whole number that became a float on its way here loses its ".0"."""
+    column = flat(column)
+    if pa.types.is_floating(column.type) and pc.all(pc.equal(pc.round(column), column)).as_py():
+        column = column.cast(pa.int64())
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def parse_numbers(
+    table: pa.Table,
+    names: Sequence[str],
+    keys: Sequence[str | None],
+    cells: Cells,
+    decimal: str | None,
+) -> list[Floats]:
+    """`keys` are the columns by which an error points out a row."""
+
+    def where(column: int, row: int) -> str:
+        place = ", ".join(str(table[key][row]) for key in keys if key is not None)
+        return f"The value of {names[column]!r} at {place or f'row {row + 1}'}"
+
+    return numbers.parse([table[name] for name in names], decimal, cells.delimiter, where)
+
+
+def flat(column: Any) -> pa.Array:
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _is_nested(table: pa.Table) -> bool:
+    return any(
+        pa.types.is_list(kind) or pa.types.is_large_list(kind) for kind in table.schema.types
+    )
+
+
+def _unnested(table: pa.Table) -> pa.Table:
+    """fev keeps a series' times and values as lists in one row."""
+    lists = [
+        f.name for f in table.schema if pa.types.is_list(f.type) or pa.types.is_large_list(f.type)
+    ]
+    lengths = [pc.list_value_length(table[name]).fill_null(0).to_numpy() for name in lists]
+    if any((other != lengths[0]).any() for other in lengths):
+        raise HarnessError(f"The lists in {', '.join(lists)} differ in length within a row.")
+    rows = np.arange(len(table)).repeat(lengths[0])
+    return pa.table(
+        {
+            n: pc.list_flatten(table[n]) if n in lists else table[n].take(rows)
+            for n in table.column_names
+        }
+    )
+
+
+def _labels(names: Sequence[str], reading: Reading) -> dict[str, str]:
+    given = {"group": reading.group_column, "category": reading.category_column}
+    return {key: roles.find(names, name) for key, name in given.items() if name}
+
+
+def _long(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
+    names = cells.table.column_names
+    labels = _labels(names, reading)
+    numeric = [*found.values, *(roles.find(names, name) for name in reading.covariates)]
+    keys = [name for name in (found.id, *labels.values()) if name is not None]
+    used = [*keys, *numeric, *([] if found.time is None else [found.time])]
+
+    def with_numbers(table: pa.Table) -> pa.Table:
+        table = _unnested(table) if _is_nested(table) else table
+        parsed = parse_numbers(table, numeric, (found.id, found.time), cells, reading.decimal)
+        return pa.table(
+            {**{name: table[name] for name in used}, **dict(zip(numeric, parsed, strict=True))}
+        )
+
+    def batch(table: pa.Table, time: str = found.time or "") -> Batch:
+        for name in (found.id, time):
+            if name is not None and table[name].null_count:
+                table = _without_blank_rows(table, name, found.values[0])
+        starts = _run_starts(table, keys)
+        ids = (
+            pa.repeat(found.values[0], len(starts))
+            if found.id is None
+            else as_text(table[found.id].take(starts))
+        )
+        if ids.null_count:
+            raise HarnessError(f"A row has no {found.id!r}. Give every row its series' id.")
+        times = flat(table[time]).dictionary_encode()
+        codes = times.indices.to_numpy()
+        return Batch(
+            ids,
+            np.diff(starts, append=len(table)),
+            times.dictionary,
+            codes.astype(np.min_scalar_type(len(times.dictionary))),
+            [table[name].to_numpy() for name in numeric],
+            {key: as_text(table[name].take(starts)) for key, name in labels.items()},
+        )
+
+    if found.time is None:
+        table = with_numbers(cells.whole().select(used))
+        return [batch(table.append_column("\0", [_count_within(table, found.id)]), "\0")]
+    if cells.stream:
+        return in_threads(lambda table: batch(with_numbers(table)), cells.stream(used, keys))
+    table = with_numbers(cells.table.select(used))
+    return in_threads(batch, map(pa.table, table.to_batches(_BATCH_ROWS)))
+
+
+def _without_blank_rows(table: pa.Table, key: str, target: str) -> pa.Table:
+    blank = table.filter(table[key].is_null())
+    if (valued := ~np.isnan(blank[target].to_numpy())).any():
+        row = ", ".join(
+            str(value)
+            for value in blank.take([valued.argmax()]).to_pylist()[0].values()
+            if value is not None
+        )
+        raise HarnessError(f"The row with {row} has no {key!r}. Fill it in, or remove the row.")
+    return table.filter(table[key].is_valid())
+
+
+def _run_starts(table: pa.Table, keys: Sequence[str]) -> Ints:
+    changes = np.zeros(len(table), dtype=bool)
+    changes[:1] = True
+    for key in keys if len(table) else ():
+        column = table[key].chunk(0) if table[key].num_chunks == 1 else table[key].combine_chunks()
+        column = column.indices if pa.types.is_dictionary(column.type) else column
+        column = column.cast(pa.string()) if column.type == pa.string_view() else column
+        changes[1:] |= (
+            pc.not_equal(column[1:], column[:-1]).fill_null(True).to_numpy(zero_copy_only=False)
+        )
+    return np.flatnonzero(changes)
+
+
+def _count_within(table: pa.Table, key: str | None) -> Ints:
+    """1, 2, 3, ... down the rows of each series."""
+    if key is None:
+        return np.arange(1, len(table) + 1)
+    codes = as_text(table[key]).dictionary_encode(null_encoding="encode").indices.to_numpy()
+    counts, sizes = np.empty(len(codes), dtype=np.int64), np.bincount(codes)
+    counts[np.argsort(codes, kind="stable")] = ranges(np.ones_like(sizes), sizes)
+    return counts
+
+
+def _columns(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
+    table = cells.whole()
+    matrix = np.array(parse_numbers(table, found.values, [found.time], cells, reading.decimal))
+    if found.time is None:
+        return [_wide(pa.array(found.values), pa.array(np.arange(1, len(table) + 1)), matrix, {})]
+    times = flat(table[found.time])
+    blank = times.is_null().to_numpy(zero_copy_only=False)
+    if not np.isnan(matrix[:, blank]).all():
+        row = np.flatnonzero(blank & ~np.isnan(matrix).all(axis=0))[0]
+        raise HarnessError(
+            f"Row {row + 1} has values but no {found.time!r}. Fill it in, or remove the row."
+        )
+    return [_wide(pa.array(found.values), times.drop_null(), matrix[:, ~blank], {})]
+
+
+def _rows(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
+    table = cells.whole()
+    matrix = np.array(parse_numbers(table, found.values, [found.id], cells, reading.decimal)).T
+    ids = as_text(pa.array(np.arange(1, len(table) + 1)) if found.id is None else table[found.id])
+    if all(kind_of(name) == "date" or name.isdecimal() for name in found.values):
+        times = pa.array(found.values)
+    else:
+        steps = np.array(roles.step_numbers(found.values) or range(len(found.values)))
+        times = pa.array(steps - steps.min() + 1)
+    labels = {
+        key: as_text(table[name]) for key, name in _labels(table.column_names, reading).items()
+    }
+    return [_wide(ids, times, matrix, labels)]
+
+
+def _wide(ids: pa.Array, times: pa.Array, matrix: Floats, labels: dict[str, pa.Array]) -> Batch:
+    """`matrix` has a row per series. Blanks at either end are padding; those between are gaps."""
+    known = ~np.isnan(matrix)
+    named = ids.is_valid().to_numpy(zero_copy_only=False)
+    if (lost := known.any(axis=1) & ~named).any():
+        raise HarnessError(
+            f"Row {lost.argmax() + 1} has values but no id. Fill it in, or remove the row."
+        )
+    series, time_codes = np.nonzero(known)
+    empty = np.flatnonzero(named & ~known.any(axis=1))  # kept, so that they are counted as left out
+    runs = np.flatnonzero(np.diff(series, prepend=-1))
+    kept = np.concatenate([series[runs], empty]) if len(times) else series
+    return Batch(
+        ids.take(kept),
+        np.concatenate([np.diff(runs, append=len(series)), np.ones(len(empty), dtype=np.int64)]),
+        times,
+        np.concatenate([time_codes, np.zeros(len(empty) * bool(len(times)), dtype=np.int64)]),
+        [np.concatenate([matrix[known], np.full(len(empty), np.nan)])],
+        {key: label.take(kept) for key, label in labels.items()},
+    )

@@ -1,0 +1,194 @@
+"""Which column is which, and so how a table holds its series."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harness.data.readers import numbers
+from harness.data.readers.cells import ID_NAMES, kind_of
+from harness.data.readers.options import Reading
+from harness.errors import HarnessError, some, unknown
+
+TIME_NAMES = ("ds", "timestamp", "date", "datetime", "time")
+_POSSIBLE_TIME_NAMES = (
+    "period",
+    "day",
+    "week",
+    "month",
+    "quarter",
+    "year",
+    "t",
+    "step",
+    "time_idx",
+    "index",
+)
+_TARGET_NAMES = ("y", "target", "value", "values")
+_ROW_NUMBERS = re.compile(r"|unnamed: 0|__index_level_\d__")
+
+
+@dataclass(frozen=True)
+class Roles:
+    layout: str
+    id: str | None
+    time: str | None
+    values: list[str]  # the target or, if the layout is not long, every column of values
+    ignored: list[str]
+
+    def __str__(self) -> str:
+        time = f"times in {self.time!r}" if self.time is not None else "rows in time order"
+        if self.layout == "rows":
+            text = (
+                f"a row per series, named in {self.id!r}"
+                if self.id is not None
+                else "a row per series"
+            )
+        elif self.layout == "columns":
+            text = f"a column per series, {time}"
+        else:
+            series = f"series in {self.id!r}" if self.id is not None else "one series"
+            text = f"{series}, {time}, values in {self.values[0]!r}"
+        return text + f", ignoring {_listed(self.ignored)}" * bool(self.ignored)
+
+
+def column_kind(column: pa.ChunkedArray) -> str:
+    """ "date", "number" or "text", by what most of its first cells hold."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return "date"
+    if not numbers.is_text(column):
+        return "text" if pa.types.is_nested(kind) or pa.types.is_binary(kind) else "number"
+    cells = column[:2000].cast(pa.string()).drop_null()[:9].to_pylist()
+    kinds = Counter(kind for kind in map(kind_of, cells) if kind != "missing")
+    return kinds.most_common(1)[0][0] if kinds else "number"
+
+
+def find(names: Sequence[str], wanted: str) -> str:
+    for name in (wanted, *(n for n in names if n.strip().lower() == wanted.strip().lower())):
+        if name in names:
+            return name
+    raise unknown("column", wanted, names[:30])
+
+
+def named(names: Sequence[str], usual: Sequence[str]) -> str | None:
+    """The first of the usual names that is there, in any case and with spaces for underscores."""
+    plain = {re.sub(r"[ -]", "_", name.strip().lower()): name for name in reversed(names)}
+    return next((plain[name] for name in usual if name in plain), None)
+
+
+def assign(table: pa.Table, reading: Reading) -> Roles:
+    names = table.column_names
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise HarnessError(f"More than one column is named {_listed(repeated)}. Rename them.")
+    id_, time, target = (
+        None if name is None else find(names, name)
+        for name in (reading.id_column, reading.time_column, reading.target_column)
+    )
+    extras = filter(None, (reading.group_column, reading.category_column, *reading.covariates))
+    taken = [
+        *(name for name in (id_, time, target) if name is not None),
+        *(find(names, name) for name in extras),
+    ]
+    if len(set(taken)) < len(taken):
+        raise HarnessError(f"One column cannot have two roles: {_listed(taken)}.")
+    kinds = {name: column_kind(table[name]) for name in names if name not in taken}
+
+    def claim(*candidates: str | None) -> str | None:
+        name = next((name for name in candidates if name is not None), None)
+        kinds.pop(name, None)
+        return name
+
+    def of_kind(kind: str) -> list[str]:
+        return [name for name in kinds if kinds[name] == kind]
+
+    dated_headers = sum(kind_of(name) == "date" for name in kinds) > 1
+    if reading.layout != "rows" and not dated_headers:
+        time = claim(
+            time,
+            named(list(kinds), TIME_NAMES),
+            *of_kind("date")[:1],
+            named(list(kinds), _POSSIBLE_TIME_NAMES),
+        )
+    if reading.layout != "columns":
+        first = [n for n in list(kinds)[:1] if dated_headers and kind_of(n) != "date"]
+        id_ = claim(id_, named(list(kinds), ID_NAMES), *of_kind("text")[:1], *first)
+    leading = next(iter(kinds), None)
+    if (
+        leading is not None
+        and kinds[leading] == "number"
+        and len(of_kind("number")) > 1 - (target is not None)
+    ):
+        if time is None and id_ is None and reading.layout != "rows" and _counts_up(table[leading]):
+            time = claim(leading)
+        elif _ROW_NUMBERS.fullmatch(leading.lower()):
+            claim(leading)
+    for name in [name for name in kinds if name.startswith("__index_level_")]:
+        claim(name)
+
+    numeric, usual = of_kind("number"), named(list(kinds), _TARGET_NAMES)
+    layout = reading.layout
+    if layout is None and (target is not None or len(numeric) <= 1 or reading.covariates):
+        layout = "long"
+    elif layout is None and id_ is not None:
+        layout = "long" if time is not None or usual is not None else "rows"
+    elif layout is None and usual is not None:
+        raise HarnessError(
+            f"The columns {_listed(numeric)} may be one series with extras (--target-column "
+            f"{usual}) or a series each (--layout columns). Say which."
+        )
+    if layout == "long":
+        if (target := claim(target, usual, *numeric[: len(numeric) == 1])) is None:
+            raise HarnessError(
+                f"Cannot tell which of {_listed(list(kinds) or names)} holds the values. Name it "
+                "with --target-column or, for a column per series, give --layout columns."
+            )
+        return Roles("long", id_, time, [target], list(kinds))
+    if reading.covariates or (
+        layout != "rows" and (reading.group_column or reading.category_column)
+    ):
+        raise HarnessError("That layout has no place for such extra columns. Use the long one.")
+    if layout == "rows" and reading.layout is None and not _are_steps(numeric):
+        raise HarnessError(
+            f"The columns {_listed(numeric)} are not dates or numbered steps. If they are "
+            "successive values, give --layout rows; otherwise --time-column and --target-column."
+        )
+    values = [
+        name for name in kinds if kinds[name] == "number" or kind_of(name) in ("date", "number")
+    ]
+    if not values:
+        raise HarnessError(f"None of the columns {_listed(names)} holds numbers.")
+    return Roles(
+        layout or "columns", id_, time, values, [name for name in kinds if name not in values]
+    )
+
+
+def step_numbers(names: Sequence[str]) -> list[int] | None:
+    """The numbers in headers such as V2, V3 or d_1, d_2, if that is what they all are."""
+    matches = [re.fullmatch(r"(\D*)(\d+)", name) for name in names]
+    if len({match and match[1] for match in matches}) == 1 and matches[0]:
+        return [int(match[2]) for match in matches if match]
+    return None
+
+
+def _are_steps(names: Sequence[str]) -> bool:
+    return all(kind_of(name) == "date" for name in names) or step_numbers(names) is not None
+
+
+def _counts_up(column: pa.ChunkedArray) -> bool:
+    try:
+        values = pc.cast(column.drop_null(), pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return False
+    return (
+        len(values) > 4
+        and bool((np.abs(np.diff(values)) == 1).all())
+        and abs(values[-1] - values[0]) == len(values) - 1
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return some([repr(name) for name in names])

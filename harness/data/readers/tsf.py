@@ -1,0 +1,129 @@
+"""The Monash archive's .tsf format, bare or in its zip file."""
+
+import zipfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harness.data.calendar import Calendar, Stamps
+from harness.data.panel import ALL, Group, Panel
+from harness.data.readers import numbers
+from harness.data.readers.cells import check_unpacked_size, encoding_of
+from harness.data.readers.options import Reading
+from harness.errors import HarnessError, unknown
+
+_SECOND = 1_000_000
+_CALENDARS = {
+    "yearly": Calendar("month", 12),
+    "quarterly": Calendar("month", 3),
+    "monthly": Calendar("month"),
+    "weekly": Calendar("day", 7),
+    "daily": Calendar("day"),
+    **{
+        name: Calendar("microsecond", seconds * _SECOND)
+        for name, seconds in [
+            ("hourly", 3600),
+            ("half_hourly", 1800),
+            ("15_minutes", 900),
+            ("10_minutes", 600),
+            ("minutely", 60),
+            ("4_seconds", 4),
+        ]
+    },
+}
+
+
+def read(name: str, path: Path, reading: Reading) -> Panel:
+    content = _content(path)
+    lines = [
+        line
+        for line in map(
+            str.strip, content.decode(encoding_of(content)).removeprefix("\ufeff").splitlines()
+        )
+        if line and line[0] != "#"
+    ]
+    header = [line.split() for line in lines if line[0] == "@"]
+    settings = {words[0].lower(): words[1] for words in header if len(words) == 2}
+    attributes = {
+        words[1]: words[2] for words in header if words[0] == "@attribute" and len(words) == 3
+    }
+    rows = [line.split(":") for line in lines if line[0] != "@"]
+    if not attributes or not rows:
+        raise HarnessError(
+            "A .tsf file needs @attribute lines, and a line for each series after @data."
+        )
+    if odd := next((row for row in rows if len(row) != len(attributes) + 1), None):
+        raise HarnessError(
+            f"The line of {odd[0]:.40} should have {len(attributes)} attributes and then its "
+            "values, parted by colons."
+        )
+    fields = dict(zip(attributes, zip(*rows, strict=True), strict=False))
+
+    def field(key: str) -> pa.Array:
+        if key not in fields:
+            raise unknown("attribute", key, fields)
+        return pa.array(fields[key])
+
+    ids = field(reading.id_column or next(iter(attributes)))
+    if repeated := [id_ for id_, count in Counter(ids.to_pylist()).items() if count > 1]:
+        raise HarnessError(
+            f"More than one series is named {repeated[0]}. Rename them, or give --id-column."
+        )
+    series = pc.split_pattern(pa.array([row[-1] for row in rows], pa.large_string()), ",")
+    offsets = series.offsets.to_numpy().astype(np.int64)
+    [values] = numbers.parse(
+        [series.values],
+        ".",
+        None,
+        lambda _, at: f"A value of series {ids[np.searchsorted(offsets, at, 'right') - 1]}",
+    )
+
+    frequency = settings.get("@frequency", "").lower()
+    known, calendar, starts = (
+        _CALENDARS.get(frequency, Calendar()),
+        Calendar(),
+        np.ones(len(ids), dtype=np.int64),
+    )
+    dated = next((key for key, kind in attributes.items() if kind == "date"), None)
+    if dated and frequency in _CALENDARS:
+        stamps = Stamps(
+            np.array(
+                [f"{t[:10]}T{t[11:].replace('-', ':') or '00'}" for t in fields[dated]], "M8[us]"
+            )
+        )
+        calendar, starts = known.remembering(stamps), known.ticks(stamps)
+    return Panel(
+        name=name,
+        groups=(Group(ALL, int(settings.get("@horizon", 0)), known.period, 0),),
+        ids=ids,
+        categories=field(reading.category_column)
+        if reading.category_column
+        else pa.nulls(len(ids), pa.string()),
+        group_codes=np.zeros(len(ids), dtype=np.int64),
+        values=values,
+        offsets=offsets,
+        calendars=(calendar,),
+        starts=starts,
+        notes=(f"{frequency or 'no frequency given'}, so period {known.period}",),
+    )
+
+
+def _content(path: Path) -> bytes:
+    if path.suffix.lower() != ".zip":
+        return path.read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        check_unpacked_size(archive)
+        members = [
+            m
+            for m in archive.namelist()
+            if m.lower().endswith(".tsf") and not m.startswith("__MACOSX")
+        ]
+        if len(members) != 1:
+            raise HarnessError(
+                f"The archive holds {len(members)} .tsf files, not one. Unpack it, "
+                "and name the file."
+            )
+        return archive.read(members[0])
