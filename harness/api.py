@@ -176,10 +176,13 @@ def _cut(
 ) -> tuple[Windows, Manifest, Protocol]:
     """The windows, the manifest of a run on them, and the protocol less its idle options."""
     panel = sources.load(data, reading)
-    if panel.notes:
-        progress.say(f"{panel.name}: {'; '.join(panel.notes)}.")
     protocol = protocol.effective(panel)
     windows, left_out = split(panel, protocol)
+    if panel.notes:
+        cycles = dict.fromkeys(
+            f"period {g.period} and MASE lag {g.mase_lag}" for g in windows.panel.groups
+        )
+        progress.say(f"{panel.name}: {'; '.join(panel.notes)}. Using {', or '.join(cycles)}.")
     if protocol.horizon and any(group.horizon > protocol.horizon for group in panel.groups):
         progress.say(f"Scoring the first {protocol.horizon} steps of the data set's own test part.")
     for finding in audit(windows):

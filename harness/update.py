@@ -1,5 +1,6 @@
 """Bringing a run folder up to date with one command: what stays, what goes and what is added."""
 
+import operator
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from harness.data.outside import Entry
+from harness.data.threads import in_threads
 from harness.engine import dispatch, manifest, reuse, tables
 from harness.engine.entrants import prepare
 from harness.engine.folder import SERIES, Folder, Manifest
@@ -136,9 +138,11 @@ def _publish(
         tables.write_forecasts(staged / record["file"], label, outcome, windows)
         return outcome
 
-    if not folder.file(SERIES).exists():
-        tables.write_series(staged / SERIES, windows)
-    publish.write_tables(staged, new, outcome_of, scorer)
+    jobs = [lambda: publish.write_tables(staged, new, outcome_of, scorer)]
+    jobs += [lambda: tables.write_series(staged / SERIES, windows)] * (
+        not folder.file(SERIES).exists()
+    )
+    list(in_threads(operator.call, jobs))
     current = {record["file"] for record in new["methods"].values()}
     remove = [r["file"] for r in stored.manifest["methods"].values() if r["file"] not in current]
     folder.commit(new, remove, finished=[file_name(label) for label in fresh])

@@ -86,7 +86,7 @@ def test_exactly_the_guilty_series_fail_and_the_rest_equal_a_clean_run(where):
 
     guilty = ["s3", "s250", "s499"]
     for name, (_, status, message) in MISDEEDS.items():
-        failures = run.failures.query("method == @name")
+        failures = run.failures[run.failures.method == name]
         assert failures.unique_id.tolist() == guilty
         assert set(failures.status) == {status}
         assert failures.message.str.contains(message).all()

@@ -33,7 +33,7 @@ def unused(x):
 @harness.method
 def mine(y, horizon, period, rng):
     time.sleep(0.003)
-    if len(y) == 47:
+    if len(y) == 27 or len(y) == 96:
         raise ValueError(unused.__name__)
     return y[-1] + len(Settings().names) + rng.normal(size=horizon)
 """

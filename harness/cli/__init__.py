@@ -1,5 +1,6 @@
 """The `harness` command: thin wrappers over the Python interface."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status: int = getattr(commands, f"{command}_command")(**options)
         sys.stdout.flush()
+        gc.freeze()  # spares the interpreter a last look at every object
         return status
     except HarnessError as error:
         print(f"harness: {error}", file=sys.stderr)

@@ -286,8 +286,8 @@ def _positions(
     """Where in its series each row's time falls, from 0. None for dates, if the data have none."""
     if table[column].null_count:
         raise HarnessError(f"A row has no {column}. Fill it in, or remove the row.")
-    panel, coded = windows.panel, layouts.flat(table[column]).dictionary_encode()
-    stamps = dates.parse(coded.dictionary, reading.date_format).take(coded.indices.to_numpy())
+    panel, (distinct, codes) = windows.panel, layouts.encode(table[column])
+    stamps = dates.parse(distinct, reading.date_format).take(codes)
     dated, positions = stamps.local.dtype.kind == "M", np.empty(len(series), dtype=np.int64)
     for code, calendar in enumerate(panel.calendars):
         if dated != calendar.is_dated:

@@ -7,6 +7,7 @@ now stands in a small file that its guard has mapped too, and outlives a crash.
 import contextlib
 import ctypes
 import faulthandler
+import gc
 import mmap
 import os
 import pickle
@@ -43,6 +44,12 @@ def main(marker_path: str, parent: int) -> None:
 
     def announce(stage: kernels.Stage) -> None:
         marker[SINCE], marker[STAGE] = time.monotonic(), STAGES.index(stage)
+        # Importing numba makes objects that live for ever, which are not worth looking over.
+        if stage == "loading":
+            gc.disable()
+        elif stage == "ready":
+            gc.freeze()
+            gc.enable()
 
     kernels.loading.announce = announce
     chunk: Chunk

@@ -17,7 +17,7 @@ _LOOPBACK = "127.0.0.1"
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,  # it would sample threads that only wait
     "distributed.admin.tick.limit": "1h",  # the driver's own work holds up the event loop
-    "distributed.comm.offload": False,
+    "distributed.admin.low-level-log-length": 0,  # it would keep the last thousand chunks
 }
 
 
@@ -40,12 +40,22 @@ def local_client(workers: int) -> Iterator[Any]:
     unencrypted = distributed.Security(require_encryption=False)
     with (
         dask.config.set(_LOCAL_SETTINGS),
-        distributed.SpecCluster(
-            {"local": worker}, scheduler, silence_logs=logging.CRITICAL, security=unencrypted
-        ) as cluster,
+        _silenced(logging.getLogger("distributed")),
+        distributed.SpecCluster({"local": worker}, scheduler, security=unencrypted) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@contextlib.contextmanager
+def _silenced(logger: logging.Logger) -> Iterator[None]:
+    """Whatever matters reaches us as a task's result; the rest would flood the user's own log."""
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def has_dashboard() -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import marshal
 import pickle
 import sys
 from collections.abc import Iterator
@@ -50,7 +51,8 @@ def prepare(method: Method, must_travel: bool) -> Entrant:
     digest = _Digest()
     try:
         with _local_modules_by_value():
-            pickled = cloudpickle.dumps(method)
+            _Packer(stream := io.BytesIO()).dump(method)
+            pickled = stream.getvalue()
             digest.dump((method.function, dict(method.params), method.missing, built_in_code()))
     except Exception as error:
         if must_travel:
@@ -81,6 +83,13 @@ def _local_modules_by_value() -> Iterator[None]:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is CodeType:  # cloudpickle would drop its file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
 
 
 class _Digest(cloudpickle.Pickler):  # type: ignore[misc]
@@ -120,7 +129,9 @@ class _Digest(cloudpickle.Pickler):  # type: ignore[misc]
             )
             self._note_version(home)
         elif isinstance(value, type) and reduced[0].__name__.startswith("_make_skeleton"):
-            return reduced[0], reduced[1][:-2], *reduced[2:]  # drops a random id
+            # Less its random id, and the docstring in which a dataclass spells out its defaults.
+            members = {key: member for key, member in reduced[2][0].items() if key != "__doc__"}
+            return reduced[0], (value.__name__, value.__bases__), members
         elif isinstance(value, FunctionType):
             package = value.__globals__.get("__package__") or ""
             self.imports |= local_code.imports_in(value.__code__, package)

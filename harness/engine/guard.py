@@ -60,7 +60,6 @@ class Guard:
         self._chunk: Chunk | None = None
         self._tail = b""
         self.first_output = b""
-        self.requests = 0
 
         threading.Thread(target=self._start_and_listen, daemon=True).start()
         started = self._inbox.get()
@@ -69,10 +68,6 @@ class Guard:
         self._process: subprocess.Popen[bytes] = started
         self._drain = threading.Thread(target=self._drain_output, daemon=True)
         self._drain.start()
-
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
 
     def request(
         self,
@@ -91,7 +86,6 @@ class Guard:
         request = (parcel.label, new_parcel, None if chunk is self._chunk else chunk, positions)
         self._labels.add(parcel.label)
         self._chunk = chunk
-        self.requests += 1
         with contextlib.suppress(OSError, ValueError):  # if it is dead, the inbox will say so
             pipe = cast(IO[bytes], self._process.stdin)
             pickle.dump(request, pipe, pickle.HIGHEST_PROTOCOL)

@@ -1,6 +1,7 @@
 """Reading a finished run."""
 
 import json
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -94,7 +95,7 @@ class StoredOutcomes:
     """Methods' outcomes, put back together from the tables."""
 
     def __init__(self, stored: Stored, windows: Windows) -> None:
-        self._stored, self._windows = stored, windows
+        self._stored, self._windows, self._lock = stored, windows, threading.Lock()
 
     @cached_property
     def _notes(self) -> list[tuple[pa.Table, Ints, Ints]]:
@@ -105,10 +106,12 @@ class StoredOutcomes:
         ]
 
     def read(self, label: str) -> Outcome:
+        with self._lock:
+            notes = self._notes
         windows, methods = self._windows, self._stored.manifest["methods"]
         outcome, record = Outcome.blank(len(windows), 0), methods[label]
         outcome.point = self._stored.point(label, windows)
-        for table, method, rows in self._notes:
+        for table, method, rows in notes:
             own = np.flatnonzero(method == list(methods).index(label))
             part = table.select([3, 4]).take(own)
             outcome.status[rows[own]] = tables.positions_in(

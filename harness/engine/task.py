@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -51,7 +52,9 @@ class Pool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._idle: dict[tuple[str, bool], list[Guard]] = defaultdict(list)
+        self._idle_since: WeakKeyDictionary[Guard, float] = WeakKeyDictionary()
         self._ended: set[str] = set()
+        self._reaping = False
 
     def has_ended(self, run: str) -> bool:
         return run in self._ended
@@ -71,30 +74,38 @@ class Pool:
             guard.close()
             raise
         with self._lock:
-            idle.append(guard)
-        self._reap_later(idle, guard, 0 if self.has_ended(run) else _IDLE_SECONDS)
+            self._idle[run, built_in].append(guard)
+            self._idle_since[guard] = time.monotonic()
+            if not self._reaping:
+                self._reaping = True
+                threading.Thread(target=self._reap, daemon=True).start()
 
     def end(self, run: str) -> None:
         """Close the run's idle children; those at work notice, and are closed by their tasks."""
+        self._ended.add(run)
+        self._close_stale()
+
+    def _reap(self) -> None:
+        while self._close_stale():
+            time.sleep(0.5)
+
+    def _close_stale(self) -> bool:
+        """Returns whether any children are left idle."""
+        stale, now = [], time.monotonic()
         with self._lock:
-            self._ended.add(run)
-            guards = [g for kind in (False, True) for g in self._idle.pop((run, kind), [])]
-        for guard in guards:
+            for (run, _), idle in self._idle.items():
+                for guard in list(idle):
+                    if (
+                        self.has_ended(run)
+                        or now > self._idle_since.get(guard, now) + _IDLE_SECONDS
+                    ):
+                        idle.remove(guard)
+                        stale.append(guard)
+            left = any(self._idle.values())
+            self._reaping &= left
+        for guard in stale:
             guard.close()
-
-    def _reap_later(self, idle: list[Guard], guard: Guard, seconds: float) -> None:
-        requests = guard.requests
-
-        def reap() -> None:
-            with self._lock:
-                if guard.requests != requests or guard not in idle:
-                    return
-                idle.remove(guard)
-            guard.close()
-
-        timer = threading.Timer(seconds, reap)
-        timer.daemon = True
-        timer.start()
+        return left
 
 
 POOL = Pool()

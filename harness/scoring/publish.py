@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from harness.arrays import Floats
 from harness.data.panel import ALL
+from harness.data.threads import in_threads
 from harness.data.windows import Windows
 from harness.engine import folder, tables
 from harness.engine.manifest import Record
@@ -17,6 +18,7 @@ from harness.engine.tables import TEXT, coded
 from harness.engine.work import Outcome, Status
 from harness.scoring import leaderboard
 from harness.scoring.leaderboard import Row, Scores
+from harness.scoring.metrics import METRICS
 from harness.scoring.scorer import Scorer
 
 YARDSTICK, SUBSTITUTE = "naive2", "seasonal_naive"
@@ -29,31 +31,42 @@ _STATUSES = [status.text for status in Status]
 def write_tables(
     staged: Path, manifest: folder.Manifest, outcome_of: Callable[[str], Outcome], scorer: Scorer
 ) -> None:
-    """Write the scores, failures and leaderboard, holding one method's forecasts at a time."""
+    """Write the scores, failures and leaderboard, holding few methods' forecasts at a time."""
     windows, records, scoring = scorer.windows, manifest["methods"], manifest["scoring"]
     labels = [label for label, record in records.items() if record["entered"]]
     substitute = outcome_of(SUBSTITUTE).point if scoring["on_failure"] else None
     shape = (len(labels), len(windows))
     status, values = np.empty(shape, np.int8), {name: np.empty(shape) for name in scoring["best"]}
     schema = _score_schema(list(values))
+
+    def score(label: str) -> tuple[pa.Table, pa.Table, dict[str, Floats]]:
+        outcome = outcome_of(label)
+        scores = scorer.score(stand_in(outcome.point, outcome.status, substitute))
+        if label in labels:
+            status[labels.index(label)] = outcome.status
+            for name in values:
+                values[name][labels.index(label)] = scores[name]
+        return (
+            _score_table(label, outcome, scores, windows, schema),
+            _failure_table(label, outcome, windows),
+            scores,
+        )
+
     with (
         tables.writer(staged / folder.SCORES, schema) as entered,
         tables.writer(staged / folder.BASELINE_SCORES, schema) as baselines,
         tables.writer(staged / folder.FAILURES, _FAILURE_SCHEMA) as failures,
     ):
-        for label, record in records.items():
-            outcome = outcome_of(label)
-            scores = scorer.score(stand_in(outcome.point, outcome.status, substitute))
-            (entered if record["entered"] else baselines).write_table(
-                _score_table(label, outcome, scores, windows, schema)
-            )
+        # A user's metric was not written with threads in mind.
+        threads = 2 if set(values) <= set(METRICS.built_in) else 1
+        for label, (table, failed, scores) in zip(
+            records, in_threads(score, records, threads), strict=True
+        ):
+            (entered if label in labels else baselines).write_table(table)
+            if label in labels:
+                failures.write_table(failed)
             if label == YARDSTICK:
                 naive2 = scores
-            if record["entered"]:
-                failures.write_table(_failure_table(label, outcome, windows))
-                status[labels.index(label)] = outcome.status
-                for name in values:
-                    values[name][labels.index(label)] = scores[name]
 
     scored = Scores(
         windows, labels, status, values, naive2, scoring["best"], substitute is not None

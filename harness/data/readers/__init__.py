@@ -23,6 +23,7 @@ def read(data: Any, reading: Reading) -> Panel:
         if isinstance(data, Path) and data.suffix.lower() in (".tsf", ".zip"):
             return tsf.read(name, data, reading)
         panel = layouts.to_panel(name, cells.read(data, reading.sheet), reading)
+    pa.default_memory_pool().release_unused()
     # DataFrames have no name to keep their runs apart by.
     return (
         panel if isinstance(data, Path) else replace(panel, name=f"{name}-{panel.fingerprint[:8]}")

@@ -28,7 +28,8 @@ _SAMPLED_SERIES = 200
 class Batch:
     """Rows in runs that each belong to one series."""
 
-    ids: pa.Array  # text, per run
+    ids: pa.Array  # text
+    id_codes: Any  # per run: positions in `ids`, each of which is used
     lengths: Ints  # per run
     times: pa.Array  # distinct
     time_codes: Any  # per row: positions in `times`
@@ -46,10 +47,8 @@ class _Coded:
 
     def only(self, wanted: Bools) -> "_Coded":
         """The runs of the series that `wanted` marks."""
-        runs = wanted[self.series]
-        if runs.all():
-            return self
-        rows = ranges(offsets_of(self.lengths)[:-1][runs], self.lengths[runs])
+        runs = np.flatnonzero(wanted[self.series])
+        rows = ranges(offsets_of(self.lengths)[runs], self.lengths[runs])
         columns = [column[rows] for column in self.columns]
         return _Coded(
             self.series[runs], self.lengths[runs], self.stamps, self.time_codes[rows], columns
@@ -64,10 +63,10 @@ def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
     batches[:] = [batch for batch in batches if len(batch.time_codes)]
     if not batches:
         raise HarnessError("It has no values.")
-    ids, run_series = _distinct([batch.ids for batch in batches])
+    ids, id_codes = _distinct([batch.ids for batch in batches])
     times, time_codes = _distinct([batch.times for batch in batches])
     stamps = dates.parse(times, reading.date_format)
-    labels = {key: _label_series(key, ids, run_series, batches) for key in batches[0].labels}
+    labels = {key: _label_series(key, ids, id_codes, batches) for key in batches[0].labels}
     groups = labels.get("group", pa.repeat(ALL, len(ids)))
     if "group" in labels and (groups.null_count or ALL in groups.unique().to_pylist()):
         raise HarnessError(
@@ -86,13 +85,13 @@ def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
     ids, groups = ids.take(order), groups.take(order).dictionary_encode()
     group_codes = groups.indices.to_numpy().astype(np.int64)
     coded = [
-        _Coded(rank[series], batch.lengths, codes, batch.time_codes, batch.columns)
-        for batch, series, codes in zip(batches, run_series, time_codes, strict=True)
+        _Coded(rank[series][batch.id_codes], batch.lengths, codes, batch.time_codes, batch.columns)
+        for batch, series, codes in zip(batches, id_codes, time_codes, strict=True)
     ]
     batches.clear()
 
     parts = [
-        [batch.only(group_codes == code) for batch in coded]
+        [batch.only(group_codes == code) for batch in coded] if group_codes[-1] else coded
         for code in range(len(groups.dictionary))
     ]
     del coded
@@ -108,7 +107,7 @@ def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
     placer.check_frequencies(calendars, group_codes)
 
     notes = [
-        f"{f'{group}: ' * (group != ALL)}{found}, so period {found.period}"
+        f"{f'{group}: ' * (group != ALL)}{found}"
         for group, found in zip(groups.dictionary.to_pylist(), calendars, strict=True)
     ]
     if placer.inserted:
@@ -141,10 +140,8 @@ def _distinct(arrays: Sequence[pa.Array]) -> tuple[pa.Array, list[Ints]]:
     return encoded.dictionary, np.split(encoded.indices.to_numpy().astype(np.int64), edges)
 
 
-def _label_series(
-    key: str, ids: pa.Array, run_series: list[Ints], batches: list[Batch]
-) -> pa.Array:
-    series = np.concatenate(run_series)
+def _label_series(key: str, ids: pa.Array, id_codes: list[Ints], batches: list[Batch]) -> pa.Array:
+    series = np.concatenate([codes[b.id_codes] for codes, b in zip(id_codes, batches, strict=True)])
     encoded = pa.concat_arrays([batch.labels[key] for batch in batches]).dictionary_encode()
     codes, chosen = encoded.indices.fill_null(-1).to_numpy(), np.full(len(ids), -1)
     np.maximum.at(chosen, series, codes)
@@ -160,7 +157,7 @@ def _infer_calendar(batches: list[_Coded], stamps: Stamps, members: Bools) -> Ca
     """From the gaps within a sample of the series. The rest are held to it as they are placed."""
     candidates, sampled = np.flatnonzero(members), np.zeros(len(members), dtype=bool)
     sampled[candidates[:: -(-len(candidates) // _SAMPLED_SERIES)]] = True
-    sample = [replace(batch, columns=[]).only(sampled) for batch in batches]
+    sample = list(in_threads(lambda batch: replace(batch, columns=[]).only(sampled), batches))
     series = np.concatenate([batch.series.repeat(batch.lengths) for batch in sample])
     which = np.concatenate([batch.stamps[batch.time_codes] for batch in sample])
     order = np.lexsort((stamps.instants[which], series))
@@ -193,7 +190,10 @@ class _Placer:
         ticks, last = found.ticks(self.stamps), np.full(len(self.ids), np.iinfo(np.int64).min)
 
         def ends(batch: _Coded) -> tuple[Ints, Ints]:
-            values, starts = batch.per_row(ticks), offsets_of(batch.lengths)[:-1]
+            values = batch.per_row(ticks)
+            if len(values) == len(batch.lengths):
+                return values, values
+            starts = offsets_of(batch.lengths)[:-1]
             return np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
 
         batches[:] = [batch for batch in batches if len(batch.series)]
@@ -253,7 +253,7 @@ class _Placer:
                 column[index] = batch.columns.pop(0)
 
         before = np.count_nonzero(self.filled)
-        in_threads(put, batches)
+        list(in_threads(put, batches))
         if np.count_nonzero(self.filled) - before < sum(len(batch.time_codes) for batch in batches):
             taken = np.zeros(len(self.filled), dtype=np.int32)
             for batch in batches:

@@ -1,5 +1,6 @@
 """A file or a DataFrame as a table with named columns. The cells of CSV and xlsx stay text."""
 
+import codecs
 import csv
 import datetime
 import itertools
@@ -9,10 +10,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet as pq
 
 from harness.data import limits
 from harness.data.readers import dates, numbers
@@ -21,6 +24,7 @@ from harness.errors import HarnessError, unknown
 Grid = list[list[str]]
 
 _HEAD_ROWS = 100
+_SAMPLE_BYTES = 1 << 22
 _BATCH_ROWS = 1 << 19
 _DELIMITERS = "\t;|,"
 ID_NAMES = ("unique_id", "id", "item_id", "series_id", "series_name", "series")
@@ -108,27 +112,43 @@ def _from_frame(data: Any) -> pa.Table:
 
 
 def _from_parquet(path: Path) -> Cells:
-    import pyarrow.dataset as ds
-
-    found = ds.dataset(path, partitioning="hive")
-    if not found.files:
+    """Read batch by batch: a data set scan runs far ahead of its reader, and fills memory."""
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    parts = {file: file.relative_to(path).parts for file in found if file.is_file()}
+    # Folders named unique_id=007 stand for a column, of text.
+    files = {
+        file: {
+            key: unquote(value)
+            for key, sign, value in (part.partition("=") for part in names[:-1])
+            if sign
+        }
+        for file, names in parts.items()
+        if not any(part.startswith(("_", ".")) for part in names)
+    }
+    if not files:
         raise HarnessError("The folder has no Parquet files.")
-    # A folder named unique_id=007 holds text, which Arrow would guess to be the number 7.
-    inside = next(found.get_fragments()).physical_schema.names
-    keys = pa.schema({name: pa.string() for name in found.schema.names if name not in inside})
-    partitioning = ds.partitioning(keys, flavor="hive")
 
-    def stream(columns: list[str], coded: list[str]) -> Iterator[pa.Table]:
-        format = ds.ParquetFileFormat(dictionary_columns=coded, pre_buffer=False)
-        dataset = ds.dataset(path, format=format, partitioning=partitioning)
-        for batch in dataset.to_batches(
-            columns, batch_size=_BATCH_ROWS, batch_readahead=2, fragment_readahead=2
-        ):
-            yield pa.table(batch)
+    def stream(
+        columns: list[str] | None, coded: list[str], rows: int = _BATCH_ROWS
+    ) -> Iterator[pa.Table]:
+        for file, keys in files.items():
+            own = pq.read_schema(file).names
+            if absent := [name for name in columns or () if name not in (*own, *keys)]:
+                raise HarnessError(f"{file} has no column {absent[0]!r}, as the other files do.")
+            with pq.ParquetFile(
+                file, read_dictionary=[n for n in coded if n in own], pre_buffer=False
+            ) as source:
+                for batch in source.iter_batches(
+                    rows, columns=[n for n in columns or own if n in own]
+                ):
+                    table = pa.Table.from_batches([batch])  # pa.table would tie its columns' memory
+                    for key in keys.keys() - set(own):
+                        table = table.append_column(key, pa.repeat(keys[key], len(table)))
+                    yield table.select(columns) if columns else table
 
-    head = ds.dataset(path, partitioning=partitioning).head(
-        _HEAD_ROWS, batch_size=_HEAD_ROWS, batch_readahead=0, fragment_readahead=0
-    )
+    head = next(stream(None, [], _HEAD_ROWS), None)
+    if head is None:
+        raise HarnessError("It has no rows.")
     return Cells(head, stream=stream)
 
 
@@ -140,11 +160,13 @@ def encoding_of(content: bytes) -> str:
     ).best()
     if match is None:
         raise HarnessError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return match.encoding
+    return codecs.lookup(match.encoding).name
 
 
 def _from_csv(path: Path) -> Cells:
-    encoding = encoding_of(path.read_bytes())
+    with path.open("rb") as raw:
+        start_of_file = raw.read(_SAMPLE_BYTES)
+        encoding = encoding_of(start_of_file.rpartition(b"\n")[0] if raw.read(1) else start_of_file)
     with path.open(encoding=encoding, newline="") as file:
         lines = [line.removeprefix("\ufeff") for line in itertools.islice(file, _HEAD_ROWS)]
     delimiter = max(_DELIMITERS, key=lambda mark: _splits_evenly(lines, mark))

@@ -57,9 +57,26 @@ def parse_numbers(
 
 
 def flat(column: Any) -> pa.Array:
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    column = _whole(column)
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def encode(column: Any) -> tuple[pa.Array, Any]:
+    """The distinct values of a column with no nulls, and each row's position among them."""
+    column = _whole(column)
+    if pa.types.is_dictionary(column.type):  # which may list values that no row has
+        used = np.bincount(codes := column.indices.to_numpy(), minlength=len(column.dictionary)) > 0
+        distinct, codes = column.dictionary.filter(used), (used.cumsum() - 1)[codes]
+    else:
+        column = column.dictionary_encode()
+        distinct, codes = column.dictionary, column.indices.to_numpy()
+    return distinct, codes.astype(np.min_scalar_type(len(distinct)))
+
+
+def _whole(column: Any) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _is_nested(table: pa.Table) -> bool:
@@ -109,20 +126,18 @@ def _long(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
             if name is not None and table[name].null_count:
                 table = _without_blank_rows(table, name, found.values[0])
         starts = _run_starts(table, keys)
-        ids = (
+        ids, id_codes = encode(
             pa.repeat(found.values[0], len(starts))
             if found.id is None
-            else as_text(table[found.id].take(starts))
+            else table[found.id].take(starts)
         )
-        if ids.null_count:
+        if (ids := as_text(ids)).null_count:
             raise HarnessError(f"A row has no {found.id!r}. Give every row its series' id.")
-        times = flat(table[time]).dictionary_encode()
-        codes = times.indices.to_numpy()
         return Batch(
             ids,
+            id_codes,
             np.diff(starts, append=len(table)),
-            times.dictionary,
-            codes.astype(np.min_scalar_type(len(times.dictionary))),
+            *encode(table[time]),
             [table[name].to_numpy() for name in numeric],
             {key: as_text(table[name].take(starts)) for key, name in labels.items()},
         )
@@ -131,9 +146,10 @@ def _long(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
         table = with_numbers(cells.whole().select(used))
         return [batch(table.append_column("\0", [_count_within(table, found.id)]), "\0")]
     if cells.stream:
-        return in_threads(lambda table: batch(with_numbers(table)), cells.stream(used, keys))
+        return list(in_threads(lambda table: batch(with_numbers(table)), cells.stream(used, keys)))
     table = with_numbers(cells.table.select(used))
-    return in_threads(batch, map(pa.table, table.to_batches(_BATCH_ROWS)))
+    pieces = (pa.Table.from_batches([piece]) for piece in table.to_batches(_BATCH_ROWS))
+    return list(in_threads(batch, pieces))
 
 
 def _without_blank_rows(table: pa.Table, key: str, target: str) -> pa.Table:
@@ -152,7 +168,7 @@ def _run_starts(table: pa.Table, keys: Sequence[str]) -> Ints:
     changes = np.zeros(len(table), dtype=bool)
     changes[:1] = True
     for key in keys if len(table) else ():
-        column = table[key].chunk(0) if table[key].num_chunks == 1 else table[key].combine_chunks()
+        column = _whole(table[key])
         column = column.indices if pa.types.is_dictionary(column.type) else column
         column = column.cast(pa.string()) if column.type == pa.string_view() else column
         changes[1:] |= (
@@ -215,6 +231,7 @@ def _wide(ids: pa.Array, times: pa.Array, matrix: Floats, labels: dict[str, pa.A
     kept = np.concatenate([series[runs], empty]) if len(times) else series
     return Batch(
         ids.take(kept),
+        np.arange(len(kept)),
         np.concatenate([np.diff(runs, append=len(series)), np.ones(len(empty), dtype=np.int64)]),
         times,
         np.concatenate([time_codes, np.zeros(len(empty) * bool(len(times)), dtype=np.int64)]),

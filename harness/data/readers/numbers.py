@@ -86,7 +86,7 @@ def _cast(column: Any) -> Floats:
     if pa.types.is_temporal(column.type):
         raise pa.ArrowInvalid
     if is_text(column) and getattr(column, "num_chunks", 1) > 1:
-        return np.concatenate(in_threads(_cast, column.chunks))
+        return np.concatenate(list(in_threads(_cast, column.chunks)))
     try:
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:

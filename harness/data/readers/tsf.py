@@ -107,7 +107,7 @@ def read(name: str, path: Path, reading: Reading) -> Panel:
         offsets=offsets,
         calendars=(calendar,),
         starts=starts,
-        notes=(f"{frequency or 'no frequency given'}, so period {known.period}",),
+        notes=(frequency or "no frequency given",),
     )
 
 
