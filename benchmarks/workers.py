@@ -1,8 +1,9 @@
 """How the work spreads: two workers against one, and what a chunk costs the driver and scheduler.
 
-    python benchmarks/workers.py
+python benchmarks/workers.py
 """
 
+import functools
 import sys
 import tempfile
 import time
@@ -20,18 +21,27 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from clusters import Cluster
 
 
-def sleeper(y, horizon, period):
-    time.sleep(0.01)
+def sleeper(y, horizon, period, seconds):
+    time.sleep(seconds)
     return np.full(horizon, y[-1])
 
 
-def cost_of(count, cluster, client, out):
-    """The driver's and the scheduler's CPU seconds, and the chunks, for `count` series."""
-    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100, count)))
+def cost_of(seconds, cluster, client, out):
+    """The driver's and the scheduler's CPU seconds, and the chunks, at `seconds` a series."""
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 4000)))
     scheduler = psutil.Process(cluster.scheduler.pid)
     with distributed.get_task_stream(client) as tasks:
         before = np.array([time.process_time(), sum(scheduler.cpu_times()[:2])])
-        harness.run(frame, sleeper, horizon=12, layout="columns", client=client, out=out, overwrite=True, quiet=True)
+        harness.run(
+            frame,
+            functools.partial(sleeper, seconds=seconds),
+            horizon=12,
+            layout="columns",
+            client=client,
+            out=out,
+            overwrite=True,
+            quiet=True,
+        )
         spent = np.array([time.process_time(), sum(scheduler.cpu_times()[:2])]) - before
     return spent, len(tasks.data)
 
@@ -47,10 +57,15 @@ with tempfile.TemporaryDirectory() as folder:
         for _ in range(2):
             cluster.add_worker("--nthreads", "8")
         with distributed.Client(cluster.address, set_as_default=False) as client:
-            # The difference between two sizes leaves out what every run costs once.
-            sizes = [cost_of(count, cluster, client, f"{folder}/run") for count in (100, 10_000, 40_000)]
+            # The same data in few chunks and in many: the difference is what chunks cost.
+            sizes = [
+                cost_of(seconds, cluster, client, f"{folder}/run") for seconds in (0, 0.01, 0.1)
+            ]
     finally:
         cluster.close()
     (small, few), (large, many) = sizes[1:]
     driver, scheduler = 1e3 * (large - small) / (many - few)
-    print(f"CPU per chunk, over {many - few} chunks: driver {driver:.1f} ms, scheduler {scheduler:.1f} ms")
+    print(
+        f"CPU per chunk, over {many - few} chunks: driver {driver:.1f} ms, "
+        f"scheduler {scheduler:.1f} ms"
+    )

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 from harness.data.panel import Group, Panel, offsets_of
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 HARNESS = [sys.executable, "-m", "harness"]
+KNOWN_MISS = pytest.mark.xfail(strict=True, reason="a better optimum than R's: docs/accuracy.md")
 
 
 def seasonal_series(rng, n, period, noise=0.03):

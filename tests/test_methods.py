@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import board, panel_of, seasonal_series
+from helpers import KNOWN_MISS, board, seasonal_series
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from statsmodels.tsa.holtwinters import SimpleExpSmoothing
@@ -13,24 +13,12 @@ from harness import kernels
 from harness.methods import bagging, box_cox, ets
 from harness.methods.registry import METHODS
 
-KNOWN_MISS = pytest.mark.xfail(strict=True, reason="a better optimum than R's: docs/accuracy.md")
-
 # R's forecast 9.0.2: mean sMAPE and MASE of ets() on M3.
 R_ETS = {
     "yearly": (17.0027, 2.8598),
     "quarterly": (9.6844, 1.1701),
     "monthly": (14.1389, 0.8649),
     "other": (4.3723, 1.8144),
-}
-# The M4 organisers' workbook: sMAPE and MASE, hourly and then weekly.
-M4 = {
-    "naive": (43.003, 11.608, 9.161, 2.777),
-    "seasonal_naive": (13.912, 1.193, 9.161, 2.777),
-    "naive2": (18.383, 2.395, 9.161, 2.777),
-    "ses": (18.094, 2.385, 9.012, 2.685),
-    "damped": (19.265, 2.956, 8.866, 2.404),
-    "theta": (18.138, 2.455, 9.093, 2.637),
-    "comb": (22.053, 4.582, 8.944, 2.432),
 }
 
 
@@ -72,32 +60,6 @@ def test_tourism_scores_as_published():
     groups = ["yearly", "quarterly", "monthly"]
     assert table.mape[groups].round(2).tolist() == [23.61, 16.46, 22.56]
     assert table.n_series[groups].tolist() == [518, 427, 366]
-
-
-@pytest.fixture(scope="module")
-def m4_run(mirror, tmp_path_factory):
-    def read(name):
-        parts = [
-            pd.read_csv(mirror / "M4-methods" / f"{name}-{p}.csv", index_col=0)
-            for p in ("train", "test")
-        ]
-        return [row[~np.isnan(row)] for row in np.hstack(parts)]
-
-    data = panel_of(("hourly", 48, 24, read("Hourly")), ("weekly", 13, 1, read("Weekly")))
-    return harness.run(data, list(M4), workers=0, out=tmp_path_factory.mktemp("m4"))
-
-
-@pytest.mark.parametrize("method", M4)
-@pytest.mark.parametrize("group", ["hourly", "weekly"])
-def test_m4_benchmarks_score_as_published(m4_run, method, group, request):
-    if (method, group) == ("comb", "hourly"):
-        request.applymarker(KNOWN_MISS)
-    ours = board(m4_run, group).loc[method, ["smape", "mase"]].to_numpy(dtype=float)
-    published = M4[method][:2] if group == "hourly" else M4[method][2:]
-    if "naive" in method:
-        assert tuple(ours.round(3)) == published
-    else:  # fitted by another optimiser
-        assert_allclose(ours, published, rtol=0.03)
 
 
 def test_the_simple_methods_by_hand():

@@ -30,7 +30,7 @@ MARKER_BYTES = 24
 _SLICE_SECONDS = 0.25
 
 
-def main(marker_path: str, parent: int) -> None:
+def main(marker_path: str, parent: int, preload: bool) -> None:
     # Keep the pipes to ourselves: methods may print, or read their input.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -52,6 +52,8 @@ def main(marker_path: str, parent: int) -> None:
             gc.enable()
 
     kernels.loading.announce = announce
+    if preload:  # while the driver is still starting its cluster
+        kernels.jit.start_numba()
     chunk: Chunk
     opened = {}
     while True:

@@ -32,7 +32,8 @@ _OUTPUT_KEPT = 4096
 _THREAD_SETTINGS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
 _START = (
     "import sys, json; sys.path[:] = json.loads(sys.argv[1]);"
-    "from harness.engine.child import main; main(sys.argv[2], int(sys.argv[3]))"
+    "from harness.engine.child import main; main(sys.argv[2], int(sys.argv[3]), "
+    "'preload' in sys.argv)"
 )
 
 
@@ -49,7 +50,8 @@ class Lost(Exception):
 
 
 class Guard:
-    def __init__(self) -> None:
+    def __init__(self, preload: bool = False) -> None:
+        self._flags = ["preload"] * preload
         handle, self._marker_path = tempfile.mkstemp(prefix="harness-")
         os.write(handle, bytes(MARKER_BYTES))
         self._marker: Any = memoryview(mmap.mmap(handle, MARKER_BYTES)).cast("d")
@@ -178,6 +180,7 @@ class Guard:
                     path,
                     self._marker_path,
                     str(os.getpid()),
+                    *self._flags,
                 ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

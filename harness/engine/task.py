@@ -60,7 +60,7 @@ class Pool:
         return run in self._ended
 
     def warm_up(self, run: str, built_in: bool) -> None:
-        self._idle[run, built_in].append(Guard())
+        self._idle[run, built_in].append(Guard(preload=built_in))
 
     @contextmanager
     def borrow(self, run: str, built_in: bool, new: bool) -> Iterator[Guard]:

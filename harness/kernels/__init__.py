@@ -12,9 +12,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from harness.kernels import bootstrap, box_cox, classical, ets, stl, theta
+    from harness.kernels import bootstrap, box_cox, classical, ets, jit, stl, theta
 
-__all__ = ["bootstrap", "box_cox", "classical", "ets", "stl", "theta"]
+__all__ = ["bootstrap", "box_cox", "classical", "ets", "jit", "stl", "theta"]
 
 Stage = Literal["loading", "compiling", "ready"]
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 import filelock
 import numba
-from numba.core import event, types
+from numba.core import event, registry, types
 
 from harness import kernels
 from harness.errors import HarnessError
@@ -41,6 +41,11 @@ def kernel(signature: str) -> Callable[[F], F]:
                 numba.config.CACHE_DIR = usual_folder
 
     return compile_or_load
+
+
+def start_numba() -> None:
+    """Do now the imports that numba leaves until the first kernel, which are most of its cost."""
+    registry.cpu_target.target_context.refresh()
 
 
 def helper(function: F) -> F:
