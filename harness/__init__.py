@@ -8,13 +8,14 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from harness.api import export, fetch, load, run
     from harness.errors import HarnessError, NotEntered
-    from harness.methods.contract import Forecast
+    from harness.methods.contract import Covariates, Forecast
     from harness.methods.registry import method
     from harness.results import Run
     from harness.scoring.metrics import metric
     from harness.single import forecast
 
 __all__ = [
+    "Covariates",
     "Forecast",
     "HarnessError",
     "NotEntered",
@@ -30,6 +31,7 @@ __all__ = [
 
 # Imported on first use: `harness --help` and the workers need neither pandas nor Dask.
 _HOMES = {
+    "Covariates": "methods.contract",
     "Forecast": "methods.contract",
     "HarnessError": "errors",
     "NotEntered": "errors",

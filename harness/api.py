@@ -22,11 +22,10 @@ from harness.engine.folder import Folder, Manifest
 from harness.engine.progress import Progress
 from harness.engine.runners import Resources
 from harness.engine.stored import Stored
-from harness.errors import HarnessError, unknown
+from harness.errors import HarnessError, Terminated, unknown
 from harness.files import replacing
 from harness.results import Names, Run, as_columns
 from harness.scoring import leaderboard
-from harness.scoring.metrics import METRICS
 from harness.scoring.scorer import Scorer
 from harness.update import Request, update
 from harness.workspace import LEADERBOARDS, MethodSpec, Workspace
@@ -86,11 +85,14 @@ def run(
         raise unknown("on_failure", on_failure, ["naive"])
     if resume and overwrite:
         raise HarnessError("--resume keeps what is stored and --overwrite removes it. Give one.")
-    progress, workspace = Progress(quiet, live=not resources.in_process), Workspace()
+    progress, workspace = (
+        Progress(quiet, live=not resources.in_process),
+        Workspace(protocol.quantiles),
+    )
     named = workspace.resolve(None if methods is None else _as_list(methods))
-    chosen = as_columns(metrics) or DEFAULT_METRICS
+    chosen = as_columns(metrics) or [*DEFAULT_METRICS, *_quantile_columns(workspace)]
     columns = leaderboard.with_ranks(chosen)
-    scored = METRICS.built_in | {
+    scored = workspace.built_in_metrics | {
         n: workspace.metric(n) for n in leaderboard.metrics_behind(columns)
     }
     best = {name: metric.best for name, metric in scored.items()}
@@ -129,7 +131,12 @@ def export(
     **options: Any,
 ) -> tuple[Path, Path]:
     """Write the training part to a CSV or Parquet file, and beside it a template to fill in."""
-    windows, _, _ = _cut(data, *_sort_options(options), Progress(quiet))
+    windows, _, protocol = _cut(data, *_sort_options(options), Progress(quiet))
+    if protocol.origins or protocol.window:
+        raise HarnessError(
+            "An export has one origin: a later history would give away test values. "
+            "Drop --origins and --window."
+        )
     return exporting.write(windows, Path(out).expanduser(), overwrite)
 
 
@@ -150,6 +157,11 @@ def fetch(data: Any, out: str | os.PathLike[str] | None = None) -> list[Path]:
             raise HarnessError(f"Cannot write {target}: {error}. Choose another --out.") from error
         paths.append(target)
     return paths
+
+
+def _quantile_columns(workspace: Workspace) -> list[str]:
+    present = workspace.built_in_metrics
+    return [*["spl", "wql"] * ("spl" in present), *["msis", "coverage"] * ("msis" in present)]
 
 
 def _as_list(given: Any) -> list[Any]:
@@ -195,12 +207,13 @@ def _stopping_cleanly(folder: Folder) -> Iterator[None]:
     """Treat a batch system's SIGTERM like Ctrl-C, and explain a disk that cannot be written."""
 
     def stop(number: int, frame: object) -> None:
-        raise SystemExit(128 + number)
+        raise Terminated(number)
 
-    ours = threading.current_thread() is threading.main_thread()
-    ours = ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-    if ours:
-        signal.signal(signal.SIGTERM, stop)
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    in_main = threading.current_thread() is threading.main_thread()
+    ours = [number for number in numbers if in_main and signal.getsignal(number) is signal.SIG_DFL]
+    for number in ours:
+        signal.signal(number, stop)
     try:
         yield
     except OSError as error:
@@ -209,5 +222,5 @@ def _stopping_cleanly(folder: Folder) -> Iterator[None]:
             "mend this and run again with --resume, or choose another --out."
         ) from error
     finally:
-        if ours:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in ours:
+            signal.signal(number, signal.SIG_DFL)

@@ -13,6 +13,10 @@ class NotEntered(Exception):
     """Raised by a method, on every series of a group, to stay out of that group."""
 
 
+class Terminated(KeyboardInterrupt):
+    """SIGTERM or SIGHUP, which stop a run as Ctrl-C does. The argument is the signal's number."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> HarnessError:
     """The error for a mistyped name, with the nearest right one and the whole choice."""
     choices = list(known)

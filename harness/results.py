@@ -54,13 +54,15 @@ class Run:
         """A row per method, series, origin and step."""
         parts = [self._read(self.info["methods"][label]["file"]) for label in self.methods]
         return (
-            pa.concat_tables(parts) if parts else tables.FORECAST_SCHEMA.empty_table()
+            pa.concat_tables(parts)
+            if parts
+            else tables.forecast_schema(self.info["protocol"]["quantiles"]).empty_table()
         ).to_pandas()
 
     def table(
         self, by: str | None = None, methods: Names = None, metrics: Names = None
     ) -> "pd.DataFrame":
-        """The leaderboard by "category" or "step", of some methods, or in other metrics.
+        """The leaderboard by "category", "step" or "origin", of some methods, or in other metrics.
 
         Ranks are among the methods in the table.
         """
@@ -89,25 +91,27 @@ class Run:
     def _view(self, by: str | None, methods: Names, metrics: Names) -> tuple[pa.Table, list[str]]:
         scoring = self.info["scoring"]
         chosen = as_columns(metrics) or scoring["metrics"]
-        columns = chosen if by == "step" else leaderboard.with_ranks(chosen)
+        columns = chosen if by in ("step", "origin") else leaderboard.with_ranks(chosen)
         names = leaderboard.metrics_behind(columns)
         for name in names:
             if name not in scoring["best"]:
-                raise unknown("metric of this run:", name, [*scoring["best"], "owa"])
+                raise unknown("metric of this run:", name, [*scoring["best"], *leaderboard.DERIVED])
         asked = [methods] if isinstance(methods, str) else methods or self.methods
         labels = list(
             dict.fromkeys(find_label(m, self.methods, "method of this run:") for m in asked)
         )
 
         if by == "step":
-            workspace = Workspace()
+            workspace = Workspace(self.info["protocol"]["quantiles"])
             return views.by_step(
                 self._stored, labels, columns, [workspace.metric(n) for n in names]
             ), columns
         if by == "category":
             return views.by_category(self._stored, labels, columns), columns
+        if by == "origin":
+            return views.by_origin(self._stored, labels, columns), columns
         if by is not None:
-            raise unknown("breakdown", by, ["category", "step"])
+            raise unknown("breakdown", by, ["category", "step", "origin"])
         shown = [*columns, "cpu_seconds"]
         if labels == self.methods and chosen == scoring["metrics"]:
             return self._read(folder.LEADERBOARD).select(

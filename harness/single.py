@@ -1,52 +1,110 @@
 """One forecast, in this process."""
 
 import functools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from harness.arrays import Floats
+from harness.arrays import Floats, as_levels
 from harness.errors import HarnessError, whole_number
-from harness.methods.contract import InvalidForecast, as_history
+from harness.methods.contract import (
+    NO_LEVELS,
+    Covariates,
+    Forecast,
+    InvalidForecast,
+    Prediction,
+    as_history,
+)
 from harness.methods.registry import METHODS, Method, parse
 
 if TYPE_CHECKING:
     from harness.workspace import MethodSpec
 
 
+@overload
+def forecast(
+    method: "MethodSpec",
+    y: ArrayLike,
+    horizon: int,
+    period: int = ...,
+    *,
+    covariates: Covariates | None = ...,
+    seed: int = ...,
+    unique_id: str = ...,
+) -> Floats: ...
+@overload
+def forecast(
+    method: "MethodSpec",
+    y: ArrayLike,
+    horizon: int,
+    period: int = ...,
+    *,
+    quantiles: ArrayLike,
+    covariates: Covariates | None = ...,
+    seed: int = ...,
+    unique_id: str = ...,
+) -> Forecast: ...
 def forecast(
     method: "MethodSpec",
     y: ArrayLike,
     horizon: int,
     period: int = 1,
     *,
+    quantiles: ArrayLike | None = None,
+    covariates: Covariates | None = None,
     seed: int = 0,
     unique_id: str = "",
-) -> Floats:
-    """Forecast one series `horizon` steps ahead. NaN in y is a gap.
+) -> Floats | Forecast:
+    """Forecast one series `horizon` steps ahead: an array or, given `quantiles`, a Forecast.
 
-    With a run's `seed` and the series' `unique_id`, a random method repeats that run's forecast.
+    NaN in y is a gap. With a run's `seed` and the series' `unique_id`, a method that draws from
+    `rng` repeats that run's forecast.
     """
     if not (type(horizon) is type(period) is type(seed) is int and horizon > 0 and period > 0):
         horizon, period = whole_number("horizon", horizon), whole_number("period", period)
         seed = whole_number("seed", seed, least=0)
-    chosen = _built_in(method) if isinstance(method, str) else None
+    chosen = (_built_in(method) if isinstance(method, str) else None) or _resolve(method)
     history, has_gaps = as_history(y)
-    if chosen:
-        return chosen.predict(history, horizon, period, has_gaps, seed, unique_id)[0]
-
-    from harness.workspace import Workspace
-
-    methods = Workspace().resolve([method])
-    if len(methods) != 1:
-        raise HarnessError(f"{method!r} stands for {len(methods)} methods; name one.")
+    if covariates is not None:
+        if (len(covariates.past), len(covariates.future)) != (len(history), horizon):
+            raise HarnessError(
+                f"covariates need {len(history)} past rows and {horizon} future ones."
+            )
+        covariates = covariates.cut(len(history), horizon)
+    rng = None
+    if "rng" in chosen.supplied:
+        rng = np.random.default_rng(chosen.stream_seed(seed, unique_id, len(history)))
+    levels = NO_LEVELS if quantiles is None else as_levels(quantiles)
+    arguments = (history, horizon, period, has_gaps, levels, rng, covariates)
     try:
-        return methods[0].predict(history, horizon, period, has_gaps, seed, unique_id)[0]
+        prediction = (
+            _with_its_modules(chosen, arguments) if chosen.modules else chosen.predict(*arguments)
+        )
     except InvalidForecast as error:
-        raise InvalidForecast(f"{methods[0].label} {error}") from None
+        raise InvalidForecast(f"{chosen.label} {error}") from None
+    return prediction[0] if quantiles is None else Forecast(*prediction)
+
+
+def _with_its_modules(method: Method, arguments: Any) -> Prediction:
+    from harness.engine.entrants import prepare
+    from harness.engine.local_code import CarriedModules
+
+    with CarriedModules(prepare(method, False).parcel.sources, method.modules).active():
+        return method.predict(*arguments)
 
 
 @functools.lru_cache(maxsize=256)
 def _built_in(text: str) -> Method | None:
     name, params = (text, {}) if text.endswith(".py") else parse(text)
-    return METHODS.built_in[name].with_params(params) if name in METHODS.built_in else None
+    known = METHODS.built_in.get(name)
+    return known.with_params(params) if known and not known.is_wrapper else None
+
+
+def _resolve(spec: "MethodSpec") -> Method:
+    from harness.workspace import Workspace
+
+    methods = Workspace().resolve([spec])
+    if len(methods) != 1:
+        raise HarnessError(f"{spec!r} stands for {len(methods)} methods; name one.")
+    return methods[0]

@@ -2,7 +2,8 @@
 
 import operator
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +55,13 @@ def update(
     entries = [entry for entry in request.entries if entry.label not in dropped]
     _refuse_namesakes(entries, records)
 
+    # Dropping a method that is being run again discards only that attempt.
+    finished = stored.manifest["methods"]
+    reprieved = {
+        label
+        for label in dropped & set(journal.records())
+        if finished.get(label, {}).get("entered")
+    }
     staying = {*named, *present} - dropped
     baselines = [publish.YARDSTICK, *[publish.SUBSTITUTE] * bool(request.scoring["on_failure"])]
     methods = {method.label: method for method in request.methods if method.label in staying}
@@ -61,39 +69,57 @@ def update(
     entrants = {
         label: prepare(method, not resources.in_process) for label, method in methods.items()
     }
-    wanted = {label: manifest.describe_method(e, label in staying) for label, e in entrants.items()}
+    wanted = {
+        label: manifest.describe_method(e, label in staying | reprieved)
+        for label, e in entrants.items()
+    }
 
     # Up to here, a refusal has left the folder as it was.
     if old is None:
         folder.start(request.empty)
     for label in dropped:
         journal.discard(label)
+    for label in reprieved:
+        progress.say(f"Discarded the unfinished work of {label}. --drop again removes its row too.")
     todo = reuse.plan(
         wanted, stored, journal, windows, request.resume, resources.timeout, progress.say
     )
-    busy, seed = [entrants[label] for label in todo], request.empty["protocol"]["seed"]
-    dispatch.forecast_all(windows, busy, todo, journal, seed, resources, progress)
+    with _advising_to_resume():
+        busy, seed = [entrants[label] for label in todo], request.empty["protocol"]["seed"]
+        dispatch.forecast_all(windows, busy, todo, journal, seed, resources, progress)
 
-    fresh = {label: wanted[label] for label in todo}
-    for entry in entries:
-        fresh[entry.label] = manifest.describe_entry(entry)
-        journal.begin(fresh[entry.label])
-        journal.add(entry.label, np.arange(len(windows)), dispatch.outcome_of(entry, windows))
-        journal.flush()
-    kept = {
-        label: r
-        for label, r in stored.manifest["methods"].items()
-        if label in staying or label in wanted
-    }
-    everyone = dict(sorted({**kept, **fresh}.items()))
-    new = {
-        **request.empty,
-        "revision": uuid.uuid4().hex,
-        "methods": everyone,
-        "scoring": request.scoring,
-    }
-    _publish(stored, new, list(fresh), journal, scorer)
+        fresh = {label: wanted[label] for label in todo}
+        for entry in entries:
+            fresh[entry.label] = manifest.describe_entry(entry)
+            journal.begin(fresh[entry.label])
+            journal.add(entry.label, np.arange(len(windows)), dispatch.outcome_of(entry, windows))
+            journal.flush()
+        kept = {
+            label: r
+            for label, r in stored.manifest["methods"].items()
+            if label in {*staying, *wanted, *reprieved}
+        }
+        everyone = dict(sorted({**kept, **fresh}.items()))
+        new = {
+            **request.empty,
+            "revision": uuid.uuid4().hex,
+            "methods": everyone,
+            "scoring": request.scoring,
+        }
+        _publish(stored, new, list(fresh), journal, scorer)
     return not any(everyone[label]["failures"] for label in (*wanted, *fresh))
+
+
+@contextmanager
+def _advising_to_resume() -> Iterator[None]:
+    """Only once the journal is set up: before that, --resume would bring back an earlier run."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        stop.add_note(
+            "What was finished is stored: to go on, add --resume, in place of any --overwrite."
+        )
+        raise
 
 
 def _existing_run(folder: Folder, request: Request) -> Manifest | None:
@@ -130,7 +156,7 @@ def _publish(
         if label not in fresh:
             return outcomes.read(label)
         outcome, record = (
-            journal.read(label, len(windows), windows.longest_horizon),
+            journal.read(label, windows.shape),
             new["methods"][label],
         )
         dispatch.settle(outcome, windows)

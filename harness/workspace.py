@@ -6,7 +6,8 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout
+from dataclasses import replace
 from importlib import invalidate_caches, resources
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +17,7 @@ from harness.engine.local_code import loaded_modules
 from harness.errors import HarnessError, unknown
 from harness.methods.registry import METHODS, STANDARD, Method, declare, parse
 from harness.scoring.metrics import METRICS, Metric
+from harness.scoring.quantile_metrics import for_levels
 
 SUBMISSIONS, LEADERBOARDS, DATASETS = Path("submissions"), Path("leaderboards"), Path("datasets")
 
@@ -40,8 +42,10 @@ def init(folder: Path) -> list[Path]:
 class Workspace:
     """What one command can name. Files are read afresh for each command, and only on need."""
 
-    def __init__(self) -> None:
+    def __init__(self, levels: Sequence[float] = ()) -> None:
+        self.built_in_metrics = METRICS.built_in | for_levels(levels)
         self.broken: dict[Path, str] = {}  # the files of submissions/ that did not import
+        self._given: list[Method] = []
         self._files: dict[Path, tuple[list[Method], list[Metric]]] = {}
 
     def resolve(self, specs: Sequence[MethodSpec] | None) -> list[Method]:
@@ -51,7 +55,7 @@ class Workspace:
         else:
             # Files first, so that a name may come before the file that defines it.
             files = {Path(spec): self._named_file(Path(spec)) for spec in specs if _is_file(spec)}
-            given = [self._function(spec) for spec in specs if callable(spec)]
+            self._given += [self._function(spec) for spec in specs if callable(spec)]
             methods = []
             for spec in specs:
                 if _is_file(spec):
@@ -62,11 +66,20 @@ class Workspace:
                     methods += [METHODS.built_in[name] for name in STANDARD]
                 elif isinstance(spec, str):
                     name, params = parse(spec)
-                    methods.append(self._find(name, given).with_params(params))
+                    methods.append(self._find(name).with_params(params))
                 else:
                     methods.append(self._function(spec))
         _refuse_namesakes(methods)
-        return list({method.label: method.with_params({}) for method in methods}.values())
+        ready = [self._with_inner(method.with_params({})) for method in methods]
+        return list({method.label: method for method in ready}.values())
+
+    def _with_inner(self, method: Method) -> Method:
+        if not method.is_wrapper:
+            return method
+        inner = self.resolve([method.params["method"]])
+        if len(inner) != 1:
+            raise HarnessError(f"{method.label}: its method must be one method, not {len(inner)}.")
+        return method.wrapping(inner[0])
 
     def submissions(self) -> list[Method]:
         """Everything in submissions/. A file that does not import must not stop the others."""
@@ -82,18 +95,23 @@ class Workspace:
         """The built-ins, and those defined in this process or in the files read so far."""
         from_files = [metric for _, metrics in self._files.values() for metric in metrics]
         _refuse_namesakes(from_files)
-        return {**METRICS.built_in, **METRICS.defined, **{m.name: m for m in from_files}}
+        return {**self.built_in_metrics, **METRICS.defined, **{m.name: m for m in from_files}}
 
     def metric(self, name: str) -> Metric:
+        if name not in self.metrics() and name in for_levels((0.1, 0.9)):
+            raise HarnessError(
+                f"{name.partition('_')[0]} scores quantiles, and msis and coverage need two that "
+                "mirror each other. Give some, as in --quantiles 0.1,0.5,0.9."
+            )
         if name not in self.metrics():
             self.submissions()
         if name not in self.metrics():
             raise self._not_found("metric", name, [*self.metrics(), "owa"])
         return self.metrics()[name]
 
-    def _find(self, name: str, given: list[Method]) -> Method:
+    def _find(self, name: str) -> Method:
         loaded = [method for methods, _ in self._files.values() for method in methods]
-        nearest = [*METHODS.built_in.values(), *given, *loaded]
+        nearest = [*METHODS.built_in.values(), *self._given, *loaded]
         found = [m for m in nearest if m.name == name] or [
             m for m in METHODS.defined.values() if m.name == name
         ]
@@ -110,12 +128,13 @@ class Workspace:
         return HarnessError("\n".join([str(unknown(kind, name, known)), *self.broken.values()]))
 
     def _function(self, function: Any) -> Method:
-        if isinstance(function, functools.partial) and not function.args:
+        options = getattr(function, "harness_options", {})
+        if isinstance(function, functools.partial) and not (function.args or options):
             return self._function(function.func).with_params(function.keywords)
         for method in METHODS.built_in.values():
             if method.function is function:
                 return method
-        method = declare(function, **getattr(function, "harness_options", {}))
+        method = declare(function, **options)
         METHODS.check_name(method.name)
         return method
 
@@ -137,7 +156,7 @@ class Workspace:
             with (
                 METHODS.capture() as methods,
                 METRICS.capture() as metrics,
-                _importing(module, file.parent),
+                _importing(module, file.parent) as modules,
             ):
                 try:
                     exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
@@ -147,7 +166,7 @@ class Workspace:
                     cause = "".join(report.format_exception_only()).strip()
                     where = f", line {lines[-1]}" if lines else ""
                     raise HarnessError(f"{path} does not import{where}: {cause}") from error
-            self._files[file] = (methods, metrics)
+            self._files[file] = ([replace(m, modules=modules) for m in methods], metrics)
         return self._files[file]
 
 
@@ -156,18 +175,22 @@ def _is_file(spec: MethodSpec) -> TypeGuard[str | os.PathLike[str]]:
 
 
 @contextmanager
-def _importing(module: ModuleType, folder: Path) -> Iterator[None]:
-    """Let a file import its neighbours, and then forget them: the next import must see any edit."""
-    before, bytecode = set(sys.modules), sys.dont_write_bytecode
+def _importing(module: ModuleType, folder: Path) -> Iterator[dict[str, ModuleType]]:
+    """Let a file import its own neighbours, afresh, whatever this process has under their names.
+
+    Yields a dict that gets the file's local modules, which are kept out of sys.modules.
+    """
+    callers = {name: sys.modules.pop(name) for name in loaded_modules() if name != "__main__"}
+    own, bytecode = {module.__name__: module}, sys.dont_write_bytecode
     sys.modules[module.__name__], sys.dont_write_bytecode = module, True
     sys.path.insert(0, str(folder))
     invalidate_caches()
     try:
-        with redirect_stdout(sys.stderr):
-            yield
+        with redirect_stdout(sys.stderr), chdir(Path.cwd()):
+            yield own
     finally:
-        for name in {module.__name__, *loaded_modules()} - before:
-            del sys.modules[name]
+        own |= {name: sys.modules.pop(name) for name in {*own, *loaded_modules()} - {"__main__"}}
+        sys.modules.update(callers)
         sys.path.remove(str(folder))
         sys.dont_write_bytecode = bytecode
 
@@ -178,9 +201,12 @@ def _refuse_namesakes(entries: Sequence[Method] | Sequence[Metric]) -> None:
         other = seen.setdefault(entry.name, entry)
         places = _place(other.function), _place(entry.function)
         # Two files that import one helper each get their own copy of what it defines.
-        copies = places[0] == places[1] and getattr(
-            other.function, "__globals__", 0
-        ) is not getattr(entry.function, "__globals__", 0)
+        copies = (
+            places[0] == places[1]
+            and not getattr(entry.function, "__closure__", True)
+            and getattr(other.function, "__globals__", 0)
+            is not getattr(entry.function, "__globals__", 0)
+        )
         if other.function is not entry.function and not copies:
             raise HarnessError(
                 f"Two functions are named {entry.name!r}: at {places[0]} and at {places[1]}. "

@@ -14,6 +14,10 @@ VARIANTS = [
     "ets(model='MMdM')",
     "ets_average(candidates=19)",
     "bagged_ets(members=12, box_cox=True)",
+    "bagged(method='ses', members=8, bootstrap='sieve')",
+    "bagged(method='naive2', members=8, bootstrap='stationary')",
+    "arima(order=(1, 1, 1), seasonal_order=(0, 1, 1))",
+    "arima(stepwise=False)",
 ]
 HORIZON = 14
 CYCLE = np.array([12.0, 15, 19, 17, 22, 30, 34, 31, 24, 18, 14, 11])
@@ -49,11 +53,15 @@ every_period = pytest.mark.parametrize("period", [1, 4, 12, 52])
 @every_period
 def test_awkward_series_get_a_sensible_forecast(method, period):
     for name, y in AWKWARD.items():
-        forecast = harness.forecast(method, y, HORIZON, period)
+        result = harness.forecast(method, y, HORIZON, period, quantiles=[0.025, 0.5, 0.975])
+        forecast = result.point
+        assert result.quantiles.shape == (HORIZON, 3), (
+            name
+        )  # they were checked to be finite and to rise
         # No further out than a line as steep as the whole range in one step could go.
         low, high = np.nanmin(y), np.nanmax(y)
         reach = (high - low) * (HORIZON + 1) * 1.001
-        if method not in VARIANTS:  # which allow exponential growth, and that outruns any line
+        if method not in VARIANTS:  # some allow exponential growth, which outruns any line
             assert (forecast >= low - reach).all(), name
             assert (forecast <= high + reach).all(), name
         assert np.isfinite(forecast).all(), name
@@ -79,14 +87,16 @@ def test_40000_values(method, rng):
     assert_allclose(harness.forecast(method, y, HORIZON, 12), 1020, atol=25)
 
 
-@pytest.mark.parametrize("method", ["drift", "holt", "ets", "ets_average"])
+@pytest.mark.parametrize("method", ["drift", "holt", "ets", "ets_average", "arima", "ar"])
 @every_period
 def test_a_line_is_continued(method, period):
     forecast = harness.forecast(method, np.arange(1, 101), HORIZON, period)
     assert_allclose(forecast, np.arange(101, 101 + HORIZON), rtol=1e-6)
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS.built_in) - {"naive", "drift", "mean"}))
+@pytest.mark.parametrize(
+    "method", sorted(set(METHODS.built_in) - {"naive", "drift", "mean", "croston"})
+)
 @pytest.mark.parametrize("shift", [0, -20])
 def test_an_exactly_repeating_season_is_continued(method, shift):
     truth = np.tile(CYCLE + shift, 7)

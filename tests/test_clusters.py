@@ -1,11 +1,13 @@
 """Crashes, hangs and lost workers, on a local cluster and on one that is not ours."""
 
+import os
 import shutil
 import signal
 import socket
 import subprocess
 import threading
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import distributed
 import numpy as np
 import psutil
 import pytest
-from clusters import Cluster, wait_until
+from clusters import Cluster, marked, wait_until
 from helpers import HARNESS, ROOT, board, command, panel_of, toy, write
 from pandas.testing import assert_frame_equal
 
@@ -39,6 +41,13 @@ def {name}(y, horizon, period, rng):
     if y[0] in (3, 250, 499):
         {misdeed}
     return walk(y, horizon, rng) + lazy.SHIFT
+"""
+HANG = """
+import harness, itertools, subprocess
+@harness.method
+def hang(y, horizon, period):
+    subprocess.Popen(["sleep", "100"])
+    sum(itertools.repeat(0))
 """
 
 
@@ -220,14 +229,22 @@ def test_an_unreachable_scheduler_is_refused(monkeypatch):
 
 
 def test_a_killed_driver_leaves_nothing_running_on_the_cluster(shared):
-    source = (
-        "import harness, itertools\n@harness.method\ndef hang(y, h, m): sum(itertools.repeat(0))"
-    )
+    source = HANG
     arguments = ["run", "m3/other", "-m", write("hang.py", source), "--scheduler", shared.address]
     with subprocess.Popen([*HARNESS, *arguments]) as driver:
         wait_until(lambda: any(child.cpu_times().user > 1 for child in shared.children()))
         driver.kill()
     wait_until(lambda: not shared.children(), 20)
+
+
+def test_a_killed_driver_leaves_nothing_running_here():
+    tag, arguments = uuid.uuid4().hex, ["run", "m3/other", "-m", write("hang.py", HANG)]
+    with subprocess.Popen(
+        [*HARNESS, *arguments], env={**os.environ, "HARNESS_TEST_TAG": tag}
+    ) as driver:
+        wait_until(lambda: any(process.name() == "sleep" for process in marked(tag)))
+        driver.kill()
+    wait_until(lambda: not marked(tag), 5)
 
 
 def test_the_local_cluster_listens_on_loopback_only():

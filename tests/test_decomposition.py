@@ -83,7 +83,7 @@ def test_seasonal_adjustment_matches_statsmodels(rng):
             else np.full(len(y) + 5, multiplies)
         )
 
-        adjusted, factor, shift = kernels.classical.adjust(y, 5, period)
+        adjusted, factor, shift = kernels.classical.adjust(y, 5, period, 1.645, 3 * period)
 
         assert_allclose(adjusted, y / index[:-5] if multiplies else y - index[:-5], atol=1e-10)
         assert_allclose(factor, index[-5:] if multiplies else 1)

@@ -114,7 +114,7 @@ def test_bootstrapped_series_are_the_signal_plus_blocks_of_the_remainder(
         sum(kernels.stl.decompose(w, period, 0)) if n > 2 * period > 2 else kernels.stl.loess(w, 6)
     )
 
-    resampled = bagging.bootstrap_series(w, period, 4000, block, rng) - signal
+    resampled = bagging.bootstrap_series(w, period, 4000, "block", block, rng) - signal
 
     sources = np.abs(resampled[:, :, None] - (w - signal)).argmin(axis=2)
     assert_allclose(resampled, (w - signal)[sources], atol=1e-9)
@@ -140,7 +140,7 @@ def test_bagging_matches_a_twin_that_fits_every_member_in_full(params, m3):
         y, period = np.array(series.x, dtype=float), series.period
         power = box_cox.choose(y, period).power
         w, rng = special.boxcox(y, power), np.random.default_rng(method.stream_seed(0, "", len(y)))
-        members = [w, *bagging.bootstrap_series(w, period, p["members"] - 1, "auto", rng)]
+        members = [w, *bagging.bootstrap_series(w, period, p["members"] - 1, "block", "auto", rng)]
 
         def back(values, power=power):
             base = power * values + 1
@@ -192,7 +192,7 @@ def test_forecast_takes_any_one_dimensional_numbers(y):
         (("bagged_ets(member=3)", [1, 2], 1), "Did you mean 'members'"),
         (("bagged_ets(members=0)", [1, 2], 1), "members must be a whole number"),
         (("ets(model=MAM)", [1, 2], 1), "text in quotes"),
-        (("standard", [1, 2], 1), "stands for 11 methods"),
+        (("standard", [1, 2], 1), "stands for 14 methods"),
     ],
 )
 def test_forecast_refuses_bad_input_with_its_cause(arguments, message):

@@ -93,7 +93,7 @@ def test_a_signal_loses_nothing_stored(clean, number):
     wait_until(lambda: not marked(tag), 5)
     if number != signal.SIGKILL:
         assert process.returncode == 128 + number
-        assert shown.endswith("add --resume to go on.\n")
+        assert "interrupted. What was finished is stored" in shown.splitlines()[-1]
 
     refused = command(*ARGUMENTS, "--out", "out")
     assert refused.returncode == 2

@@ -122,8 +122,8 @@ def test_series_with_no_history_or_no_actuals_are_left_out_for_all():
     data = panel_of(("g", 2, 1, [[1, 2, 4, 3], [1, 2], [nan, nan, 1, 2], [1, 2, nan, nan], [5]]))
     run = harness.run(data, "naive", workers=0)
     assert run.scores.unique_id.tolist() == ["s0"]
-    assert "3 with no history" in run.show()
-    assert "1 with no observed value after the origin" in run.show()
+    assert "3 forecasts with no history" in run.show()
+    assert "1 forecast with no observed value after the origin" in run.show()
 
 
 def test_owa_does_not_need_naive2_to_be_entered():

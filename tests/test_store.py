@@ -177,6 +177,12 @@ def test_an_interruption_keeps_both_the_old_forecasts_and_the_new_work(capfd):
     assert Path("calls").stat().st_size < 18 + 12
     assert not Path("out/.work").exists()
 
+    write("calls", "." * 12)
+    with pytest.raises(KeyboardInterrupt):
+        run(mine)
+    assert set(run(drop="mine").forecasts.forecast) == {2}  # only the attempt is discarded
+    assert run(drop="mine").methods == []
+
 
 def test_stored_forecasts_are_matched_by_id_and_damage_is_named():
     expected = board(run("drift")).smape["drift"]

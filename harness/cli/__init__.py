@@ -2,18 +2,21 @@
 
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
 from harness.cli import commands
 from harness.cli.arguments import build_parser
-from harness.errors import HarnessError
+from harness.errors import HarnessError, Terminated
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 complete; 1 finished, but a method failed; 2 refused; 130 interrupted."""
     options = vars(build_parser().parse_args(argv))
     command = options.pop("command")
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     try:
         status: int = getattr(commands, f"{command}_command")(**options)
         sys.stdout.flush()
@@ -22,10 +25,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     except HarnessError as error:
         print(f"harness: {error}", file=sys.stderr)
         return 2
-    except (KeyboardInterrupt, SystemExit) as stop:
-        advice = " What was finished is stored; add --resume to go on." * (command == "run")
-        print(f"harness: interrupted.{advice}", file=sys.stderr)
-        return stop.code if isinstance(stop, SystemExit) and isinstance(stop.code, int) else 130
-    except BrokenPipeError:  # as in `harness show ... | head`
+    except KeyboardInterrupt as stop:
+        print("harness: interrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)
+        return 128 + (stop.args[0] if isinstance(stop, Terminated) else signal.SIGINT)
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        if isinstance(error, BrokenPipeError):  # as in `harness show ... | head`
+            return 0
+        print(f"harness: {error}", file=sys.stderr)
+        return 2
+
+
+def _interrupt(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_DFL)  # a second Ctrl-C ends us at once, which is safe
+    raise KeyboardInterrupt

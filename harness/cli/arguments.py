@@ -93,7 +93,7 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="METHOD",
         help="only this method; repeat for more",
     )
-    add("--by", choices=["step", "category"], help="break each group down")
+    add("--by", choices=["step", "category", "origin"], help="break each group down")
     add("--metrics", metavar="A,B", help=_METRICS)
     add("--format", choices=["text", "markdown", "csv"])
 
@@ -123,6 +123,25 @@ def _add_data_options(parser: argparse.ArgumentParser) -> None:
     add("--horizon", type=int, metavar="H", help="steps to forecast (default: the data set's)")
     add("--period", type=int, metavar="M", help="seasonal period (default: the data set's)")
     add("--mase-lag", type=int, metavar="M", help="(default: the competition's, else the period)")
+    add(
+        "--origins",
+        type=int,
+        metavar="K",
+        help="forecast from K origins, counting back from the last",
+    )
+    add(
+        "--stride",
+        type=int,
+        metavar="S",
+        help="the distance between origins (default: the horizon)",
+    )
+    add(
+        "--window",
+        type=int,
+        metavar="N",
+        help="give methods only the latest N values (default: all)",
+    )
+    add("--quantiles", metavar="A,B", help="levels to forecast and score, such as 0.1,0.5,0.9")
     add("--seed", type=int, metavar="S", help="for random methods (default: 0)")
     add(
         "--validate",
@@ -143,7 +162,7 @@ def _add_data_options(parser: argparse.ArgumentParser) -> None:
         add(f"--{role}-column", metavar="NAME")
     add("--past-covariates", metavar="A,B", help="columns known up to the origin")
     add("--known-covariates", metavar="A,B", help="columns known in advance")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y; or excel, unix or number")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--sheet", metavar="NAME", help="of an xlsx file")
     add(

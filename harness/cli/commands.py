@@ -59,7 +59,7 @@ def init_command(folder: str) -> int:
 def _workspace() -> Any:
     from harness.workspace import Workspace
 
-    workspace = Workspace()
+    workspace = Workspace(levels=(0.1, 0.9))
     workspace.submissions()
     for message in workspace.broken.values():
         print(f"Skipped: {message}", file=sys.stderr)
@@ -81,11 +81,23 @@ def _methods() -> list[tuple[str, str]]:
 
 
 def _metrics() -> list[tuple[str, str]]:
+    wql = (
+        "wql",
+        "Weighted quantile loss: twice the pinball loss over |y|, each summed over series.",
+    )
     owa = (
         "owa",
         "Overall weighted average: the mean of sMAPE and MASE, each relative to naive2's.",
     )
-    return [*((name, metric.summary) for name, metric in _workspace().metrics().items()), owa]
+    return [
+        *(
+            (name, metric.summary)
+            for name, metric in _workspace().metrics().items()
+            if not name.startswith("wql_")
+        ),
+        owa,
+        wql,
+    ]
 
 
 def _datasets() -> list[tuple[str, str]]:

@@ -1,11 +1,15 @@
 """The protocol: which series are used, and where they are cut."""
 
+import hashlib
+from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from harness.arrays import as_levels
 from harness.data.limits import LONGEST_HORIZON
-from harness.data.panel import Panel
+from harness.data.panel import Panel, ranges
 from harness.data.windows import Windows
 from harness.errors import HarnessError, whole_number
 
@@ -17,15 +21,33 @@ class Protocol:
     horizon: int | None = None
     period: int | None = None
     mase_lag: int | None = None
+    origins: int | None = None
+    stride: int | None = None
+    window: int | None = None
+    quantiles: Any = ()
     validate: bool = False
     limit: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("horizon", "period", "mase_lag", "limit", "seed"):
+        for name in (
+            "horizon",
+            "period",
+            "mase_lag",
+            "origins",
+            "stride",
+            "window",
+            "limit",
+            "seed",
+        ):
             if (value := getattr(self, name)) is not None or name == "seed":
                 object.__setattr__(self, name, whole_number(name, value, least=name != "seed"))
         object.__setattr__(self, "validate", bool(self.validate))
+        object.__setattr__(
+            self, "quantiles", as_levels(() if self.quantiles is None else self.quantiles).tolist()
+        )
+        if self.stride and not self.origins:
+            raise HarnessError("--stride is the distance between origins. Give --origins too.")
 
     def effective(self, panel: Panel) -> "Protocol":
         """Without the options that change nothing for this data set."""
@@ -36,12 +58,22 @@ class Protocol:
             mase_lag=None
             if all((g.mase_lag or self.period or g.period) == self.mase_lag for g in panel.groups)
             else self.mase_lag,
+            origins=None if self.origins == 1 else self.origins,
+            stride=None
+            if self.origins == 1
+            or all((self.horizon or g.horizon) == self.stride for g in panel.groups)
+            else self.stride,
             limit=self.limit if self.limit and self.limit < len(panel) else None,
         )
 
     def suffix(self) -> str:
         """The options that are not the default, for a folder's name."""
         given = {key: value for key, value in vars(self).items() if value}
+        if self.quantiles:
+            levels = "_".join(map(str, self.quantiles))
+            given["quantiles"] = (
+                levels if len(levels) < 50 else hashlib.sha256(levels.encode()).hexdigest()[:8]
+            )
         return "".join(
             f"-{key.replace('_', '-')}{'' if value is True else value}"
             for key, value in given.items()
@@ -72,22 +104,39 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
     horizons = np.array([group.horizon for group in groups])[panel.group_codes]
     # A shorter horizon keeps a competition's own origin; a longer one has to move it back.
     official = np.array([group.horizon for group in panel.groups])[panel.group_codes]
-    origins = panel.lengths - np.maximum(horizons, official)
+    last = panel.lengths - np.maximum(horizons, official)
+    count, strides = (
+        protocol.origins or 1,
+        np.full_like(horizons, protocol.stride) if protocol.stride else horizons,
+    )
+    if count > panel.lengths.max():
+        raise HarnessError(f"No series has room for {count:,} origins. Give fewer with --origins.")
     panel = replace(panel, groups=groups)
-    if protocol.validate:
-        panel = panel.take(np.arange(len(panel)), np.maximum(origins, 0))
-        origins = origins - horizons
+    if protocol.validate:  # drop every value that the run proper would score
+        first = last - (count - 1) * strides
+        panel, last = panel.take(np.arange(len(panel)), np.maximum(first, 0)), first - horizons
 
-    series = np.flatnonzero(origins > 0)
-    before, after = Windows(panel, series, origins[series]).observed
-    left_out = {
-        "no history before the origin": len(panel) - int(np.count_nonzero(before)),
-        "no observed value after the origin": int(np.count_nonzero((before > 0) & (after == 0))),
-    }
-    series = series[(before > 0) & (after > 0)]
-    if not len(series):
+    counts = np.clip((last - (protocol.window or 1)) // strides + 1, 0, count)
+    series, numbers = np.arange(len(panel)).repeat(counts), ranges(count - counts + 1, counts)
+    windows = Windows(
+        panel,
+        series,
+        last[series] - (count - numbers) * strides[series],
+        numbers,
+        protocol.window,
+        tuple(protocol.quantiles),
+    )
+    before, after = windows.observed
+    too_few = f"fewer than {protocol.window} values" if protocol.window else "no history"
+    left_out = Counter({f"{too_few} before the origin": count * len(panel) - len(windows)})
+    left_out["no history before the origin"] += int(np.count_nonzero(before == 0))
+    left_out["no observed value after the origin"] = int(
+        np.count_nonzero((before > 0) & (after == 0))
+    )
+    if not (usable := (before > 0) & (after > 0)).any():
         raise HarnessError(
             f"No series of {panel.name} has both a history and a test value at horizon "
-            f"{horizons.min()}{' with --validate' * protocol.validate}. Give a shorter --horizon."
+            f"{horizons.min()}{' with --validate' * protocol.validate}. Give a shorter --horizon"
+            f"{' or --window' * bool(protocol.window)}."
         )
-    return Windows(panel, series, origins[series]), {k: v for k, v in left_out.items() if v}
+    return windows if usable.all() else windows.only(usable), dict(+left_out)

@@ -1,14 +1,14 @@
 """Windows: the forecasts that every method is asked for, each a series cut at an origin."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from harness.arrays import Floats, Ints
+from harness.arrays import Bools, Floats, Ints
 from harness.data.panel import Group, Panel, gather, offsets_of
 
 # Vectorised work takes this many values at a time, so its temporaries stay in the cache.
@@ -22,6 +22,9 @@ class Windows:
     panel: Panel
     series: Ints  # positions in the panel
     origins: Ints  # the number of observations before the cut
+    numbers: Ints  # which of the protocol's origins each is, from 1 for the earliest
+    window: int | None = None  # methods see only this many of the latest values
+    levels: tuple[float, ...] = ()  # of the quantiles wanted
 
     def __len__(self) -> int:
         return len(self.series)
@@ -34,9 +37,29 @@ class Windows:
     def ids(self) -> pa.StringArray:
         return self.panel.ids.take(self.series)
 
+    @cached_property
+    def lengths(self) -> Ints:
+        """Of the histories that methods see."""
+        return self.origins if self.window is None else np.minimum(self.origins, self.window)
+
+    @cached_property
+    def cuts(self) -> Ints:
+        """Where each test part starts in the panel's values."""
+        return self.panel.offsets[self.series] + self.origins
+
+    def only(self, kept: Bools) -> "Windows":
+        return replace(
+            self, series=self.series[kept], origins=self.origins[kept], numbers=self.numbers[kept]
+        )
+
     @property
     def longest_horizon(self) -> int:
         return max(group.horizon for group in self.panel.groups)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of a method's forecasts: by window and step, the point and then the quantiles."""
+        return len(self), self.longest_horizon, 1 + len(self.levels)
 
     def by_group(self) -> Iterator[tuple[Group, slice]]:
         edges = np.searchsorted(self.group_codes, np.arange(len(self.panel.groups) + 1)).tolist()
@@ -52,15 +75,14 @@ class Windows:
             for start in range(rows.start, rows.stop, size):
                 yield group, slice(start, min(start + size, rows.stop))
 
-    def histories(self, rows: Ints | slice) -> tuple[Floats, Ints]:
-        """A copy of the values before each origin, end to end, and their offsets."""
-        starts, lengths = self.panel.offsets[self.series[rows]], self.origins[rows]
-        return gather(self.panel.values, starts, lengths), offsets_of(lengths)
+    def histories(self, rows: Ints, column: Floats | None = None) -> tuple[Floats, Ints]:
+        """A copy of each history, end to end, and their offsets; or of a covariate's `column`."""
+        lengths, values = self.lengths[rows], self.panel.values if column is None else column
+        return gather(values, self.cuts[rows] - lengths, lengths), offsets_of(lengths)
 
     def actuals(self, rows: slice, horizon: int) -> Floats:
         """The values after each origin, a row per window."""
-        cuts = self.panel.offsets[self.series[rows]] + self.origins[rows]
-        return np.lib.stride_tricks.sliding_window_view(self.panel.values, horizon)[cuts]
+        return np.lib.stride_tricks.sliding_window_view(self.panel.values, horizon)[self.cuts[rows]]
 
     def find(self, series: Ints, origins: Ints) -> Ints:
         """The rows of the windows with these series and origins, or -1."""
@@ -80,10 +102,9 @@ class Windows:
 
     @cached_property
     def observed(self) -> tuple[Ints, Ints]:
-        """The number of values that are not missing before each origin, and in each test part."""
+        """The number of values that are not missing in each history, and in each test part."""
         missing = np.flatnonzero(np.isnan(self.panel.values))
         horizons = np.array([group.horizon for group in self.panel.groups])[self.group_codes]
-        starts = self.panel.offsets[self.series]
-        edges = np.stack([starts, starts + self.origins, starts + self.origins + horizons])
+        edges = np.stack([self.cuts - self.lengths, self.cuts, self.cuts + horizons])
         before, after = np.diff(edges - np.searchsorted(missing, edges), axis=0)
         return before, after

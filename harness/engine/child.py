@@ -5,7 +5,6 @@ now stands in a small file that its guard has mapped too, and outlives a crash.
 """
 
 import contextlib
-import ctypes
 import faulthandler
 import gc
 import mmap
@@ -20,7 +19,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from harness import kernels
-from harness.engine.work import SINCE, Chunk, Outcome, Status, clip, forecast_some
+from harness.engine.work import SINCE, Chunk, Status, clip, forecast_some
 
 STAGE = 2  # the marker's third number: a position in STAGES
 STAGES: tuple[kernels.Stage, ...] = get_args(kernels.Stage)
@@ -30,7 +29,7 @@ MARKER_BYTES = 24
 _SLICE_SECONDS = 0.25
 
 
-def main(marker_path: str, parent: int, preload: bool) -> None:
+def main(marker_path: str, parent: int, lifeline: int, preload: bool) -> None:
     # Keep the pipes to ourselves: methods may print, or read their input.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -39,7 +38,7 @@ def main(marker_path: str, parent: int, preload: bool) -> None:
         marker: Any = memoryview(mmap.mmap(file.fileno(), MARKER_BYTES)).cast("d")
     with contextlib.suppress(OSError):
         Path(marker_path).unlink()
-    _follow(parent)
+    _follow(parent, lifeline)
     faulthandler.enable(all_threads=False)
 
     def announce(stage: kernels.Stage) -> None:
@@ -69,23 +68,32 @@ def main(marker_path: str, parent: int, preload: bool) -> None:
                 cause = "".join(traceback.format_exception_only(error)).strip()
                 opened[label] = clip(f"The worker could not load {label}: {cause}")
         if isinstance(opened[label], str):
-            outcome = Outcome.blank(len(positions), chunk.horizon, Status.ERROR, opened[label])
+            outcome = chunk.blank(len(positions), Status.ERROR, opened[label])
         else:
             method, modules = opened[label]
+            if "numba" in sys.modules:
+                kernels.jit.discount_all_compiling()
             with modules.active():
                 outcome = forecast_some(method, chunk, positions, _SLICE_SECONDS, marker)
         pickle.dump(outcome, replies, pickle.HIGHEST_PROTOCOL)
         replies.flush()
 
 
-def _follow(parent: int) -> None:
+def _follow(parent: int, lifeline: int) -> None:
     """Die when the parent does, however it dies; and be the one to go if memory runs out."""
     if sys.platform == "linux":
-        # The thread below cannot run while native code holds the GIL; a signal needs no help.
-        pr_set_pdeathsig = 1
-        ctypes.CDLL(None).prctl(pr_set_pdeathsig, signal.SIGKILL)
+        import fcntl
+
+        # The kernel kills our whole process group when the parent's end of this pipe closes. That
+        # needs no help from us, which matters while native code holds the GIL.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000")
+        if os.getppid() != parent:
+            os._exit(1)
+        return
 
     def watch() -> None:
         import psutil
@@ -94,7 +102,4 @@ def _follow(parent: int) -> None:
             time.sleep(1)
         os._exit(1)
 
-    if sys.platform != "linux":
-        threading.Thread(target=watch, daemon=True).start()
-    elif os.getppid() != parent:
-        os._exit(1)
+    threading.Thread(target=watch, daemon=True).start()

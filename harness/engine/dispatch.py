@@ -15,6 +15,7 @@ from harness.engine.planner import PROBES, Assignment, Planner
 from harness.engine.progress import Progress
 from harness.engine.task import Report, Task
 from harness.engine.work import NOT_RUN, Chunk, Outcome, Status
+from harness.methods.contract import Covariates
 
 # A task that takes this many times longer than intended hands back what it has.
 _PATIENCE = 5.0
@@ -34,6 +35,7 @@ def forecast_all(
     planner = Planner(windows, status)
     if not planner.remaining:
         return
+    with_covariates = any("covariates" in entrant.method.supplied for entrant in entrants)
     in_flight: dict[int, Assignment] = {}
     tickets, failed = itertools.count(), 0
     with (
@@ -44,7 +46,7 @@ def forecast_all(
             while planner.remaining:
                 slots, most = runner.capacity()
                 while len(in_flight) < most and (work := planner.next(slots)):
-                    chunk = _cut(windows, work, seed)
+                    chunk = _cut(windows, work, seed, with_covariates)
                     seconds = max(_PATIENCE * work.seconds, 2.0)
                     in_flight[ticket := next(tickets)] = work
                     runner.submit(
@@ -62,10 +64,27 @@ def forecast_all(
             journal.flush()
 
 
-def _cut(windows: Windows, work: Assignment, seed: int) -> Chunk:
-    group = work.lane.group
-    ids = windows.ids.take(work.rows).to_pylist()
-    return Chunk(*windows.histories(work.rows), ids, group.horizon, group.period, seed)
+def _cut(windows: Windows, work: Assignment, seed: int, with_covariates: bool) -> Chunk:
+    group, rows = work.lane.group, work.rows
+    (names, known, columns), covariates = windows.panel.covariates, None
+    if with_covariates and names:
+        ahead = (windows.cuts[rows, None] + np.arange(group.horizon)).ravel()
+        future = np.array([column[ahead] for column in columns[len(names) - known :]]).reshape(
+            known, len(ahead)
+        )
+        past = np.column_stack([windows.histories(rows, column)[0] for column in columns])
+        covariates = Covariates(past, future.T, names, names[len(names) - known :])
+    ids, origins = windows.ids.take(rows).to_pylist(), windows.origins[rows].tolist()
+    return Chunk(
+        *windows.histories(rows),
+        ids,
+        origins,
+        group.horizon,
+        group.period,
+        seed,
+        np.array(windows.levels),
+        covariates,
+    )
 
 
 def _record(
@@ -104,18 +123,18 @@ def _record(
 
 def outcome_of(entry: Entry, windows: Windows) -> Outcome:
     """Forecasts made elsewhere, held to the same rules: all of a group, or none of it."""
-    outcome = Outcome.blank(len(windows), windows.longest_horizon, Status.OK)
+    outcome = Outcome.blank(windows.shape, Status.OK)
     for group, rows in windows.by_group():
-        point = entry.point[rows, : group.horizon]
-        outcome.point[rows, : group.horizon], missing = point, np.isnan(point)
-        for row in np.flatnonzero(missing.any(axis=1)) if not missing.all() else ():
+        point = outcome.values[rows, : group.horizon, 0] = entry.point[rows, : group.horizon]
+        if (missing := np.isnan(point)).all():
+            outcome.status[rows] = Status.NOT_ENTERED
+            continue
+        for row in np.flatnonzero(missing.any(axis=1)):
             step = "" if missing[row].all() else f" at step {missing[row].argmax() + 1}"
             message = f"{entry.label} has no forecast for this series{step}."
-            outcome[rows.start + row : rows.start + row + 1] = Outcome.blank(
-                1, group.horizon, Status.INVALID, message
+            outcome[np.array([rows.start + row])] = Outcome.blank(
+                (1, *windows.shape[1:]), Status.INVALID, message
             )
-        if missing.all():
-            outcome.status[rows] = Status.NOT_ENTERED
     return outcome
 
 

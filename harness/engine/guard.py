@@ -31,10 +31,11 @@ _OUTPUT_KEPT = 4096
 # Parallelism comes from the processes; threads within them would only compete.
 _THREAD_SETTINGS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
 _START = (
-    "import sys, json; sys.path[:] = json.loads(sys.argv[1]);"
-    "from harness.engine.child import main; main(sys.argv[2], int(sys.argv[3]), "
-    "'preload' in sys.argv)"
+    "import sys, json; sys.path[:], *arguments = json.loads(sys.argv[1]);"
+    "from harness.engine.child import main; main(*arguments)"
 )
+# Unpickling a method may import large libraries, which is no part of any forecast's time.
+_LOADING_SECONDS = 120
 
 
 class Limits(NamedTuple):
@@ -51,25 +52,34 @@ class Lost(Exception):
 
 class Guard:
     def __init__(self, preload: bool = False) -> None:
-        self._flags = ["preload"] * preload
         handle, self._marker_path = tempfile.mkstemp(prefix="harness-")
         os.write(handle, bytes(MARKER_BYTES))
         self._marker: Any = memoryview(mmap.mmap(handle, MARKER_BYTES)).cast("d")
         os.close(handle)
         self._marker[POSITION], self._marker[STAGE] = IDLE, STAGES.index("ready")
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Outcome | None] = queue.SimpleQueue()
         self._labels: set[str] = set()
         self._chunk: Chunk | None = None
-        self._tail = b""
-        self.first_output = b""
+        self._tail = self.first_output = b""
 
-        threading.Thread(target=self._start_and_listen, daemon=True).start()
-        started = self._inbox.get()
-        if isinstance(started, OSError):
-            raise started
-        self._process: subprocess.Popen[bytes] = started
+        lifeline, held = os.pipe()
+        self._lifeline = os.fdopen(held, "wb")
+        arguments = [[*map(str, sys.path)], self._marker_path, os.getpid(), lifeline, preload]
+        threads = {f"{library}_NUM_THREADS": "1" for library in _THREAD_SETTINGS}
+        with os.fdopen(lifeline, "rb"):
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-P", "-c", _START, json.dumps(arguments)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                # A fixed hash seed makes the order of a set the same in every worker.
+                env={"PYTHONHASHSEED": "0", **threads, **os.environ},
+                start_new_session=True,  # Ctrl-C is for the driver, and is no crash
+                pass_fds=[lifeline] * (sys.platform == "linux"),
+            )
         self._drain = threading.Thread(target=self._drain_output, daemon=True)
         self._drain.start()
+        threading.Thread(target=self._listen, daemon=True).start()
 
     def request(
         self,
@@ -87,7 +97,7 @@ class Guard:
         new_parcel = None if parcel.label in self._labels else parcel
         request = (parcel.label, new_parcel, None if chunk is self._chunk else chunk, positions)
         self._labels.add(parcel.label)
-        self._chunk = chunk
+        self._chunk, self._marker[SINCE] = chunk, time.monotonic()
         with contextlib.suppress(OSError, ValueError):  # if it is dead, the inbox will say so
             pipe = cast(IO[bytes], self._process.stdin)
             pickle.dump(request, pipe, pickle.HIGHEST_PROTOCOL)
@@ -110,6 +120,7 @@ class Guard:
             elif self._process.returncode is None:
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        self._lifeline.close()
         with contextlib.suppress(OSError):
             cast(IO[bytes], self._process.stdin).close()
         with contextlib.suppress(OSError):
@@ -122,9 +133,13 @@ class Guard:
     def _check(self, limits: Limits, watch: Callable[[Stage, int, float], None]) -> None:
         # In the reverse of the order written, so that no forecast is given an older one's clock.
         position, stage = self._position(), STAGES[int(self._marker[STAGE])]
-        seconds = 0.0 if position is None else time.monotonic() - self._marker[SINCE]
-        watch(stage, position or 0, seconds)
-        if limits.seconds and stage == "ready" and seconds > limits.seconds:
+        seconds = time.monotonic() - self._marker[SINCE]
+        watch(stage, position or 0, 0.0 if position is None else seconds)
+        if (
+            limits.seconds
+            and stage == "ready"
+            and seconds > limits.seconds + _LOADING_SECONDS * (position is None)
+        ):
             self.close()
             raise Lost(Status.TIMEOUT, timeout_message(limits.seconds), position)
         try:
@@ -140,7 +155,8 @@ class Guard:
             raise Lost(Status.CRASH, message, position)
 
     def _death(self) -> Lost:
-        time.sleep(0.01)  # its pipes close just before its exit status is set
+        with contextlib.suppress(subprocess.TimeoutExpired):  # its pipes close before it ends
+            self._process.wait(2)
         self.close()
         self._drain.join(1)
         code, output = self._process.returncode, self._tail.decode(errors="replace")
@@ -165,39 +181,11 @@ class Guard:
         )
         return Lost(Status.CRASH, "\n".join([*reversed(frames[:depth]), cause]), position)
 
-    def _start_and_listen(self) -> None:
-        """Linux ties the child's life to the thread that starts it, so this one must outlive it."""
-        threads = {f"{library}_NUM_THREADS": "1" for library in _THREAD_SETTINGS}
-        path = json.dumps([str(folder) for folder in sys.path])
-        try:
-            process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-u",
-                    "-P",
-                    "-c",
-                    _START,
-                    path,
-                    self._marker_path,
-                    str(os.getpid()),
-                    *self._flags,
-                ],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                # A fixed hash seed makes the order of a set the same in every worker.
-                env={"PYTHONHASHSEED": "0", **threads, **os.environ},
-                start_new_session=True,  # Ctrl-C is for the driver, and is no crash
-            )
-        except OSError as error:
-            self._inbox.put(error)
-            return
-        self._inbox.put(process)
-        with cast(IO[bytes], process.stdout) as replies, contextlib.suppress(Exception):
+    def _listen(self) -> None:
+        with cast(IO[bytes], self._process.stdout) as replies, contextlib.suppress(Exception):
             while True:
                 self._inbox.put(pickle.load(replies))
         self._inbox.put(None)
-        self._drain.join()
 
     def _drain_output(self) -> None:
         with cast(IO[bytes], self._process.stderr) as output:

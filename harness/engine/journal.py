@@ -52,8 +52,8 @@ class Journal:
             shutil.rmtree(home)
 
     def add(self, label: str, rows: Ints, outcome: Outcome) -> None:
-        self._waiting[label, outcome.point.shape[1]].append((rows, outcome))
-        self._values += outcome.point.size
+        self._waiting[label, outcome.values.shape[1]].append((rows, outcome))
+        self._values += outcome.values.size
 
     def flush_if_due(self) -> None:
         now = time.monotonic()
@@ -63,12 +63,14 @@ class Journal:
 
     def flush(self) -> None:
         while self._waiting:
-            (label, horizon), parts = self._waiting.popitem()
+            (label, _), parts = self._waiting.popitem()
             outcome = Outcome.join([outcome for _, outcome in parts])
             table = pa.table(
                 {
                     "row": np.concatenate([rows for rows, _ in parts]),
-                    "point": pa.FixedSizeListArray.from_arrays(outcome.point.ravel(), horizon),
+                    "values": pa.FixedSizeListArray.from_arrays(
+                        outcome.values.ravel(), outcome.values[0].size
+                    ),
                     "status": outcome.status,
                     "note": pa.array(outcome.notes, pa.string()),
                     "cpu_seconds": outcome.cpu_seconds,
@@ -88,9 +90,9 @@ class Journal:
                 )
         self._values, self._flushed = 0, time.monotonic()
 
-    def read(self, label: str, size: int, horizon: int) -> Outcome:
+    def read(self, label: str, shape: tuple[int, int, int]) -> Outcome:
         """All that is stored for the method, with the other windows pending."""
-        outcome = Outcome.blank(size, horizon)
+        outcome = Outcome.blank(shape)
         for path in sorted(self._home(label).glob("*.parquet")):
             try:
                 with pq.ParquetFile(path, page_checksum_verification=True) as file:
@@ -99,7 +101,7 @@ class Journal:
                 continue
             rows = table["row"].to_numpy()
             outcome[rows] = Outcome(
-                table["point"].combine_chunks().values.to_numpy().reshape(len(rows), -1),
+                table["values"].combine_chunks().values.to_numpy().reshape(len(rows), -1, shape[2]),
                 table["status"].to_numpy(),
                 table["note"].to_numpy(),
                 table["cpu_seconds"].to_numpy(),

@@ -9,7 +9,7 @@ import linecache
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -64,30 +64,33 @@ def imports_in(code: CodeType, package: str = "") -> set[str]:
     return found - {""}
 
 
-def collect_sources(names: Iterable[str], folders: Sequence[str]) -> dict[str, Source]:
-    """The source of those of the named modules that are local, and of the ones that they import."""
+def collect_sources(names: set[str], folders: Sequence[str]) -> dict[str, Source]:
+    """The source of those of the named modules that are local. What they import joins `names`."""
     sources: dict[str, Source] = {}
-    waiting, seen = set(names), {"__main__"}
-    while waiting := waiting - seen:
+    seen = {"__main__"}
+    while waiting := names - seen:
         seen.add(name := waiting.pop())
         for module, file in _files_of(name, folders).items():
             text = importlib.util.decode_source(file.read_bytes()) if file.exists() else ""
             sources[module] = Source(str(file), text)
             try:
-                waiting |= imports_in(compile(text, file, "exec", dont_inherit=True))
+                names |= imports_in(compile(text, file, "exec", dont_inherit=True))
             except SyntaxError:
                 continue  # the method will say so, if it does import this
     return dict(sorted(sources.items()))
 
 
+def _find(name: str, folders: Sequence[str]) -> importlib.machinery.ModuleSpec | None:
+    try:  # the second way finds an editable install
+        return importlib.machinery.PathFinder.find_spec(
+            name, [*folders, *sys.path]
+        ) or importlib.util.find_spec(name)
+    except ValueError:
+        return None
+
+
 def _files_of(name: str, folders: Sequence[str]) -> dict[str, Path]:
-    spec = importlib.machinery.PathFinder.find_spec(name, [*folders, *sys.path])
-    if spec is None and name not in sys.builtin_module_names:
-        try:
-            spec = importlib.util.find_spec(name)  # an editable install
-        except ValueError:
-            return {}
-    if spec is None or name in sys.builtin_module_names:
+    if name in sys.builtin_module_names or (spec := _find(name, folders)) is None:
         return {}
     if not spec.submodule_search_locations:
         origin = spec.origin or ""
@@ -110,15 +113,32 @@ def _root(name: str) -> str:
     return name.partition(".")[0]
 
 
-class CarriedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Makes one method's local modules importable from their source, while that method runs.
+def stray_sources(names: Iterable[str], folders: Sequence[str]) -> list[str]:
+    """The text of nearby files that imports we cannot find may mean, once sys.path is extended."""
+    lost = [n for n in sorted(names) if n not in sys.modules and not _find(n, folders)]
+    patterns = [
+        f"{up}*/{down}{name}{end}"
+        for name in lost
+        for up, down in (("", ""), ("", "*/"), ("../", ""))
+        for end in (".py", "/**/*.py")
+    ]
+    files = {
+        file
+        for folder in {".", *folders}
+        for pattern in patterns
+        for file in Path(folder).glob(pattern)
+    }
+    return sorted(file.read_text(encoding="utf-8", errors="replace") for file in files)
 
-    Each method has its own set, so two entrants may each have a `utils.py`.
+
+class CarriedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """One method's local modules, importable while that method runs: some as they were when it
+    was sent, and the rest from their source. So two entrants may each have a `utils.py`.
     """
 
-    def __init__(self, sources: dict[str, Source]) -> None:
-        self._sources = sources
-        self._imported: dict[str, ModuleType] = {}
+    def __init__(self, sources: dict[str, Source], modules: Mapping[str, ModuleType]) -> None:
+        self._sources, self._names = sources, {*sources, *modules}
+        self._imported = dict(modules)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -131,7 +151,7 @@ class CarriedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             self._imported = self._swap(displaced)
 
     def _swap(self, modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
-        removed = {name: sys.modules.pop(name) for name in self._sources if name in sys.modules}
+        removed = {name: sys.modules.pop(name) for name in self._names if name in sys.modules}
         sys.modules.update(modules)
         return removed
 

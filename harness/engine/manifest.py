@@ -35,7 +35,7 @@ def describe_run(
     panel: Panel, protocol: Protocol, windows: Windows, left_out: dict[str, int]
 ) -> Manifest:
     """The manifest of a run with no methods yet."""
-    with_gaps = windows.series[windows.observed[0] < windows.origins]
+    with_gaps = windows.series[windows.observed[0] < windows.lengths]
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -82,7 +82,7 @@ def differences(stored: Manifest, wanted: Manifest) -> list[str]:
 
 
 def _show(value: object) -> str:
-    return "the default" if value is None else str(value)
+    return "the default" if value in (None, []) else str(value)
 
 
 def describe_method(entrant: Entrant, entered: bool) -> Record:
@@ -143,4 +143,7 @@ def describe_outcome(outcome: Outcome, windows: Windows) -> Record:
             if outcome.status[rows.start] == Status.NOT_ENTERED
         },
         "simplified": dict(reasons),
+        "point_only": int(
+            np.isnan(outcome.values[outcome.status == Status.OK, 0, 1:]).any(axis=1).sum()
+        ),
     }

@@ -48,10 +48,11 @@ class Assignment:
 class Planner:
     def __init__(self, windows: Windows, status: dict[str, NDArray[np.int8]]) -> None:
         """`status` holds, by label, the state of each window. It is kept up to date."""
-        self._origins, self.status = windows.origins, status
+        self._lengths, self.status = windows.lengths, status
+        self._per_value, self._per_step = 1 + len(windows.panel.covariates.names), windows.shape[2]
         self._lanes = []
         for group, rows in windows.by_group():
-            order = rows.start + np.argsort(-windows.origins[rows], kind="stable")
+            order = rows.start + np.argsort(-windows.lengths[rows], kind="stable")
             sample = np.unique(np.linspace(0, len(order) - 1, PROBES).round().astype(np.int64))
             owed = {label: int((s[rows] == Status.PENDING).sum()) for label, s in status.items()}
             lane = Lane(group, rows, order[sample], deque(), deque(), owed)
@@ -137,13 +138,17 @@ class Planner:
         ready = [lane for lane in self._lanes if lane.rest and len(lane.proven) == len(self.status)]
         if not ready:
             return None
-        lane = max(ready, key=lambda lane: self._origins[lane.rest[0][0]])
+        lane = max(ready, key=lambda lane: self._lengths[lane.rest[0][0]])
         return lane, lane.rest
 
     def _take(self, lane: Lane, queue: deque[Ints], seconds: float) -> Ints:
         rows = queue.popleft()
         cost = sum(lane.cost.get(label, np.inf) for label, owed in lane.owed.items() if owed)
-        width = self._origins[rows[0]] + lane.group.horizon + len(self.status)
+        width = (
+            self._lengths[rows[0]] * self._per_value
+            + lane.group.horizon * self._per_step
+            + len(self.status)
+        )
         size = max(
             int(min(seconds / max(cost, 1e-9), _GROWTH * lane.timed, _CHUNK_VALUES / width)), 1
         )

@@ -32,7 +32,7 @@ def protect_unfinished(journal: Journal, dropped: Collection[str], where: object
         )
         raise HarnessError(
             f"{where} holds unfinished work of {', '.join(labels)}, from an interrupted run. "
-            f"Add --resume to go on with it, or discard it with {drops}."
+            f"Add --resume to go on with it, or discard that work with {drops}."
         )
 
 
@@ -67,7 +67,7 @@ def plan(
             todo[label] = status
             continue
         if label in begun:
-            outcome = journal.read(label, len(windows), windows.longest_horizon)
+            outcome = journal.read(label, windows.shape)
             # A forecast that has just used up this very time limit would only do so again.
             holds = outcome.notes == (timeout and timeout_message(timeout))
             holds &= outcome.status == Status.TIMEOUT

@@ -113,7 +113,8 @@ class InProcess:
     def __init__(self, token: str, entrants: Sequence[Entrant]) -> None:
         self.token = token
         self._methods = {
-            e.method.label: (e.method, CarriedModules(e.parcel.sources)) for e in entrants
+            e.method.label: (e.method, CarriedModules(e.parcel.sources, e.method.modules))
+            for e in entrants
         }
         self._waiting: list[tuple[int, Task]] = []
 
@@ -130,7 +131,7 @@ class InProcess:
             method, modules = self._methods[label]
             started = time.monotonic()
             with modules.active(), contextlib.redirect_stdout(sys.stderr):  # stdout is for tables
-                outcome = forecast_some(method, task.chunk, positions, task.seconds, [0.0, 0.0])
+                outcome = forecast_some(method, task.chunk, positions, task.seconds, None)
             report.outcomes[label], report.seconds[label] = outcome, time.monotonic() - started
         yield ticket, report
 

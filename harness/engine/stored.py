@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -75,9 +76,11 @@ class Stored:
         data = self.manifest["data"]
         with self.open(SERIES) as source:
             groups = tuple(Group(**group) for group in data["groups"])
-            return tables.read_series(source, data["name"], groups, values)
+            windows = tables.read_series(source, data["name"], groups, values)
+        protocol = self.manifest["protocol"]
+        return replace(windows, window=protocol["window"], levels=tuple(protocol["quantiles"]))
 
-    def point(self, label: str, windows: Windows) -> Floats:
+    def forecasts(self, label: str, windows: Windows) -> Floats:
         with self.open(self.manifest["methods"][label]["file"]) as source:
             return tables.read_forecasts(source, windows)
 
@@ -109,8 +112,8 @@ class StoredOutcomes:
         with self._lock:
             notes = self._notes
         windows, methods = self._windows, self._stored.manifest["methods"]
-        outcome, record = Outcome.blank(len(windows), 0), methods[label]
-        outcome.point = self._stored.point(label, windows)
+        outcome, record = Outcome.blank((len(windows), 0, 0)), methods[label]
+        outcome.values = self._stored.forecasts(label, windows)
         for table, method, rows in notes:
             own = np.flatnonzero(method == list(methods).index(label))
             part = table.select([3, 4]).take(own)
@@ -124,7 +127,7 @@ class StoredOutcomes:
             )
             if group.name in record["not_entered"]:
                 outcome.notes[block] = record["not_entered"][group.name]
-            whole = ~np.isnan(outcome.point[block, : group.horizon]).any(axis=1)
+            whole = ~np.isnan(outcome.values[block, : group.horizon, 0]).any(axis=1)
             if (whole != (outcome.status[block] == Status.OK)).any():
                 with self._stored.open(record["file"]):
                     raise ValueError(f"it does not agree with {SCORES}")

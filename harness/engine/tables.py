@@ -1,5 +1,6 @@
 """The stored series and forecasts: Parquet files that plain pandas reads, and the way back."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,15 @@ from harness.data.windows import Windows
 from harness.engine.work import Outcome, Status
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
-FORECAST_SCHEMA = pa.schema(
-    {
-        "method": TEXT,
-        "unique_id": TEXT,
-        "origin": pa.int64(),
-        "step": pa.int64(),
-        "forecast": pa.float64(),
-    }
-)
+
+
+def forecast_columns(levels: Sequence[float]) -> list[str]:
+    return ["forecast", *(f"q{np.format_float_positional(level)}" for level in levels)]
+
+
+def forecast_schema(levels: Sequence[float]) -> pa.Schema:
+    keys = {"method": TEXT, "unique_id": TEXT, "origin": pa.int64(), "step": pa.int64()}
+    return pa.schema(keys | dict.fromkeys(forecast_columns(levels), pa.float64()))
 
 
 def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
@@ -58,6 +59,7 @@ def write_series(path: Path, windows: Windows) -> None:
             "group": coded(panel.group_codes, [group.name for group in panel.groups]),
             "category": panel.categories,
             "origins": pa.LargeListArray.from_arrays(cuts, windows.origins),
+            "origin_numbers": pa.LargeListArray.from_arrays(cuts, windows.numbers),
             "values": pa.LargeListArray.from_arrays(panel.offsets, panel.values),
         }
     )
@@ -67,7 +69,7 @@ def write_series(path: Path, windows: Windows) -> None:
 
 def read_series(source: Any, name: str, groups: tuple[Group, ...], values: bool) -> Windows:
     """Without `values`, the panel has only its ids, groups and categories."""
-    columns = ["unique_id", "group", "category", "origins", *["values"] * values]
+    columns = ["unique_id", "group", "category", "origins", "origin_numbers", *["values"] * values]
     table = pq.ParquetFile(source).read(columns)
     codes = pc.index_in(table["group"], pa.array([group.name for group in groups]))
     lengths, numbers = (
@@ -83,12 +85,14 @@ def read_series(source: Any, name: str, groups: tuple[Group, ...], values: bool)
         offsets_of(lengths),
     )
     counts, origins = unnest(table["origins"])
-    return Windows(panel, np.repeat(np.arange(len(panel)), counts), origins)
+    return Windows(
+        panel, np.repeat(np.arange(len(panel)), counts), origins, unnest(table["origin_numbers"])[1]
+    )
 
 
 def write_forecasts(path: Path, label: str, outcome: Outcome, windows: Windows) -> None:
     """A row per step of each forecast that succeeded."""
-    with writer(path, FORECAST_SCHEMA) as file:
+    with writer(path, schema := forecast_schema(windows.levels)) as file:
         for group, block in windows.blocks():
             rows = block.start + np.flatnonzero(outcome.status[block] == Status.OK)
             if len(rows):
@@ -100,9 +104,14 @@ def write_forecasts(path: Path, label: str, outcome: Outcome, windows: Windows) 
                     ),
                     windows.origins[rows].repeat(group.horizon),
                     np.tile(np.arange(1, group.horizon + 1), len(rows)),
-                    outcome.point[rows, : group.horizon].ravel(),
+                    *(
+                        pa.array(
+                            outcome.values[rows, : group.horizon, k].ravel(), from_pandas=k > 0
+                        )
+                        for k in range(windows.shape[2])
+                    ),
                 ]
-                file.write_table(pa.table(columns, schema=FORECAST_SCHEMA))
+                file.write_table(pa.table(columns, schema=schema))
 
 
 def read(source: Any, columns: list[str] | None = None) -> pa.Table:
@@ -135,8 +144,13 @@ def find_rows(table: pa.Table, windows: Windows) -> Ints:
 
 
 def read_forecasts(source: Any, windows: Windows) -> Floats:
-    """A row per window, NaN where there is no forecast."""
-    table = read(source, ["unique_id", "origin", "step", "forecast"])
-    point = np.full((len(windows), windows.longest_horizon), np.nan)
-    point[find_rows(table, windows), table["step"].to_numpy() - 1] = table["forecast"].to_numpy()
-    return point
+    """In the windows' shape, NaN where there is no forecast."""
+    columns = forecast_columns(windows.levels)
+    table, values = (
+        read(source, ["unique_id", "origin", "step", *columns]),
+        np.full(windows.shape, np.nan),
+    )
+    rows, steps = find_rows(table, windows), table["step"].to_numpy() - 1
+    for k, column in enumerate(columns):
+        values[rows, steps, k] = table[column].to_numpy()
+    return values

@@ -158,7 +158,7 @@ def _forecast(
     watch: Callable[[Stage, int, float], None],
 ) -> tuple[Outcome, str]:
     """One method's outcome, pending where time ran out, and the start of what it printed."""
-    outcome, output = Outcome.blank(len(positions), task.chunk.horizon), b""
+    outcome, output = task.chunk.blank(len(positions)), b""
 
     def attempt(rows: Ints, new_child: bool) -> None:
         nonlocal output
@@ -186,6 +186,6 @@ def _forecast(
                 # pinned on this one only if it happens again, alone in a new child.
                 attempt(suspect, new_child=True)
             except Lost as verdict:
-                outcome[suspect] = Outcome.blank(1, 0, verdict.status, verdict.message)
+                outcome[suspect] = task.chunk.blank(1, verdict.status, verdict.message)
         waiting = np.flatnonzero(outcome.status == Status.PENDING)
     return outcome, output.decode(errors="replace")

@@ -2,13 +2,14 @@
 
 import functools
 import hashlib
+import os
 import random
 import time
 import traceback
 import warnings
 from collections.abc import Iterator, MutableSequence, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 from harness import kernels
 from harness.arrays import Floats, Ints
 from harness.errors import NotEntered
-from harness.methods.contract import InvalidForecast
+from harness.methods.contract import Covariates, InvalidForecast
 from harness.methods.registry import Method
 
 _PACKAGE = Path(__file__).parent.parent
@@ -51,9 +52,25 @@ class Chunk:
     values: Floats
     offsets: Ints
     ids: list[str]
+    origins: list[int]
     horizon: int
     period: int
     seed: int
+    levels: Floats
+    # For methods that ask: each window's `past` and `future`, end to end.
+    covariates: Covariates | None = None
+
+    def blank(
+        self, size: int, status: Status = Status.PENDING, note: str | None = None
+    ) -> "Outcome":
+        return Outcome.blank((size, self.horizon, 1 + len(self.levels)), status, note)
+
+    def covariates_of(self, position: int) -> Covariates | None:
+        if self.covariates is None:
+            return None
+        past = self.covariates.past[self.offsets[position] : self.offsets[position + 1]]
+        future = self.covariates.future[position * self.horizon : (position + 1) * self.horizon]
+        return replace(self.covariates, past=past.copy(), future=future.copy())
 
     @functools.cached_property
     def has_gaps(self) -> list[bool]:
@@ -64,17 +81,19 @@ class Chunk:
 class Outcome:
     """What one method made of some windows, a row for each."""
 
-    point: Floats  # NaN unless the status is OK
+    # By window and step: the point forecast and then any quantiles. NaN unless the status is OK.
+    values: Floats
     status: NDArray[np.int8]
     notes: NDArray[np.object_]  # the model's name if OK, else the message; or None
     cpu_seconds: Floats
 
     @classmethod
     def blank(
-        cls, size: int, horizon: int, status: Status = Status.PENDING, note: str | None = None
+        cls, shape: tuple[int, int, int], status: Status = Status.PENDING, note: str | None = None
     ) -> "Outcome":
+        size = shape[0]
         return cls(
-            np.full((size, horizon), np.nan),
+            np.full(shape, np.nan),
             np.full(size, status, dtype=np.int8),
             np.full(size, note, dtype=object),
             np.zeros(size),
@@ -91,18 +110,29 @@ class Outcome:
         return Outcome(*(column[rows] for column in vars(self).values()))
 
     def __setitem__(self, rows: Ints | slice, part: "Outcome") -> None:
-        self.point[rows, : part.point.shape[1]] = part.point
+        self.values[rows, : part.values.shape[1]] = part.values
         self.status[rows], self.notes[rows] = part.status, part.notes
         self.cpu_seconds[rows] = part.cpu_seconds
 
 
 def forecast_some(
-    method: Method, chunk: Chunk, positions: Ints, seconds: float, marker: MutableSequence[float]
+    method: Method,
+    chunk: Chunk,
+    positions: Ints,
+    seconds: float,
+    marker: MutableSequence[float] | None,
 ) -> Outcome:
-    """Forecast the chunk's windows at `positions`, from the first, for about `seconds`."""
-    outcome = Outcome.blank(len(positions), chunk.horizon, Status.OK)
+    """Forecast the chunk's windows at `positions`, from the first, for about `seconds`.
+
+    With no `marker` we are in the driver, where KeyboardInterrupt is the user's doing.
+    """
+    fatal, marker = (KeyboardInterrupt,) * (marker is None), marker or [0.0, 0.0]
+    outcome = chunk.blank(len(positions), Status.OK)
+    points, levels = outcome.values[:, :, 0], chunk.levels.view()
+    levels.flags.writeable = False
+    draws, informed = "rng" in method.supplied, "covariates" in method.supplied
     offsets, has_gaps, done = chunk.offsets.tolist(), chunk.has_gaps, 0
-    cpu_before = time.process_time() - kernels.loading.cpu_seconds
+    cpu_before = _cpu_seconds()
     deadline = time.monotonic() + seconds
     with _own_settings():
         for position in positions.tolist():
@@ -111,22 +141,27 @@ def forecast_some(
                 break
             marker[POSITION] = done
             # A copy, not a view, so that the method can neither change nor see any other values.
-            y, series = (
-                chunk.values[offsets[position] : offsets[position + 1]].copy(),
-                chunk.ids[position],
-            )
-            if not method.built_in:
-                _seed_global_generators(method.stream_seed(chunk.seed, series, len(y)))
+            y, rng = chunk.values[offsets[position] : offsets[position + 1]].copy(), None
+            if draws or not method.built_in:
+                seed = method.stream_seed(chunk.seed, chunk.ids[position], chunk.origins[position])
+                rng = np.random.default_rng(seed) if draws else None
+                if not method.built_in:
+                    _seed_global_generators(seed)
             try:
-                outcome.point[done], outcome.notes[done] = method.predict(
-                    y, chunk.horizon, chunk.period, has_gaps[position], chunk.seed, series
+                covariates = chunk.covariates_of(position) if informed else None
+                points[done], quantiles, outcome.notes[done] = method.predict(
+                    y, chunk.horizon, chunk.period, has_gaps[position], levels, rng, covariates
                 )
-            except (Exception, SystemExit) as error:
+                if quantiles is not None:
+                    outcome.values[done, :, 1:] = quantiles
+            except fatal:
+                raise
+            except BaseException as error:
                 outcome.status[done], outcome.notes[done] = _describe(error, method)
             done += 1
         marker[POSITION] = IDLE
     outcome = outcome[:done]
-    outcome.cpu_seconds[:] = (time.process_time() - kernels.loading.cpu_seconds - cpu_before) / done
+    outcome.cpu_seconds[:] = (_cpu_seconds() - cpu_before) / done
     return outcome
 
 
@@ -141,6 +176,11 @@ def built_in_code() -> str:
     return digest.hexdigest()[:16]
 
 
+def _cpu_seconds() -> float:
+    """With that of the processes that methods have waited for, and without loading kernels."""
+    return time.process_time() + sum(os.times()[2:4]) - kernels.loading.cpu_seconds
+
+
 def _seed_global_generators(seed: int) -> None:
     """Many libraries draw from these by default, and results must not depend on order."""
     np.random.seed(seed % 2**32)  # noqa: NPY002
@@ -152,7 +192,7 @@ def _own_settings() -> Iterator[None]:
     """Undo what a method does to the settings that other methods, or the caller, rely on."""
     numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
     try:
-        with warnings.catch_warnings(), np.errstate(all="warn", under="ignore"):
+        with warnings.catch_warnings(), np.errstate(all="warn", under="ignore"), chdir(Path.cwd()):
             yield
     finally:
         np.random.set_state(numpy_state)  # noqa: NPY002

@@ -12,9 +12,31 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from harness.kernels import bootstrap, box_cox, classical, ets, jit, stl, theta
+    from harness.kernels import (
+        arima,
+        autoregression,
+        bootstrap,
+        box_cox,
+        classical,
+        dotm,
+        ets,
+        jit,
+        stl,
+        theta,
+    )
 
-__all__ = ["bootstrap", "box_cox", "classical", "ets", "jit", "stl", "theta"]
+__all__ = [
+    "arima",
+    "autoregression",
+    "bootstrap",
+    "box_cox",
+    "classical",
+    "dotm",
+    "ets",
+    "jit",
+    "stl",
+    "theta",
+]
 
 Stage = Literal["loading", "compiling", "ready"]
 
@@ -25,6 +47,20 @@ class Loading:
 
     announce: Callable[[Stage], None] = lambda stage: None
     cpu_seconds: float = 0.0
+    _depth: int = 0
+    _began: float = 0.0
+
+    def begin(self) -> None:
+        if not self._depth:
+            self._began = time.process_time()
+            self.announce("loading")
+        self._depth += 1
+
+    def end(self) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self.cpu_seconds += time.process_time() - self._began
+            self.announce("ready")
 
 
 loading = Loading()
@@ -33,10 +69,8 @@ loading = Loading()
 def __getattr__(name: str) -> ModuleType:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    started = time.process_time()
-    loading.announce("loading")
+    loading.begin()
     try:
         return importlib.import_module(f"{__name__}.{name}")
     finally:
-        loading.cpu_seconds += time.process_time() - started
-        loading.announce("ready")
+        loading.end()

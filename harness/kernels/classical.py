@@ -52,10 +52,10 @@ def seasonal_indices(y: Floats, period: int, multiplicative: bool) -> Floats:
 
 
 @helper
-def _is_seasonal(y: Floats, period: int) -> bool:
-    """|r[m]| > 1.645 sqrt((1 + 2 sum(r[k]^2, k < m)) / n), given three cycles or more."""
+def _is_seasonal(y: Floats, period: int, critical: float, shortest: int) -> bool:
+    """|r[m]| > critical * sqrt((1 + 2 sum(r[k]^2, k < m)) / n), given `shortest` values."""
     n = len(y)
-    if period < 2 or n < 3 * period:
+    if period < 2 or n < shortest:
         return False
     mean = 0.0
     for value in y:
@@ -72,11 +72,13 @@ def _is_seasonal(y: Floats, period: int) -> bool:
     for lag in range(1, period):
         correlation = covariances[lag] / covariances[0]
         spread += 2 * correlation * correlation
-    return abs(covariances[period] / covariances[0]) > 1.645 * np.sqrt(spread / n)
+    return abs(covariances[period] / covariances[0]) > critical * np.sqrt(spread / n)
 
 
-@kernel("(f8[::1], i8, i8)")
-def adjust(y: Floats, horizon: int, period: int) -> tuple[Floats, Floats, Floats]:
+@kernel("(f8[::1], i8, i8, f8, i8)")
+def adjust(
+    y: Floats, horizon: int, period: int, critical: float, shortest: int
+) -> tuple[Floats, Floats, Floats]:
     """Remove the seasonality of a series that tests as seasonal.
 
     Returns the adjusted series, and `factor` and `shift` such that `forecast * factor + shift`
@@ -86,7 +88,7 @@ def adjust(y: Floats, horizon: int, period: int) -> tuple[Floats, Floats, Floats
     factor, shift = np.zeros(horizon), np.zeros(horizon)
     for h in range(horizon):
         factor[h] = 1.0
-    if not _is_seasonal(y, period):
+    if not _is_seasonal(y, period, critical, shortest):
         return y, factor, shift
     positive = True
     for value in y:

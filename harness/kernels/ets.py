@@ -28,8 +28,8 @@ from harness.kernels.ets_start import (
     start_smoothing,
     start_states,
 )
-from harness.kernels.jit import hot, kernel
-from harness.kernels.lanes import WIDTH, fill, store
+from harness.kernels.jit import helper, hot, kernel
+from harness.kernels.lanes import WIDTH, fill, load, store
 
 # How `search` goes about it: from every start; from the first only, caring for the winner alone;
 # or from every start with the states in `params` held fixed.
@@ -140,16 +140,34 @@ def search(
     return criteria
 
 
+@helper
+def _run_through(y: Floats, form: Form, row: Floats) -> tuple[Floats, Floats]:
+    """The final states, in every lane of a scratch matrix, and the innovations."""
+    scratch, residuals = np.zeros((SEASONS + form.period, WIDTH)), np.zeros((len(y), WIDTH))
+    for k in range(len(scratch)):
+        store(scratch, k, 0, fill(row[k]))
+    run_filter(y, form, scratch, residuals, np.zeros((1, WIDTH)), 0, False)
+    return scratch, residuals
+
+
+@kernel("(f8[::1], i8[:, ::1], f8[:, ::1], i8, f8[:, ::1])")
+def simulate(y: Floats, forms: Ints, params: Floats, i: int, paths: Floats) -> None:
+    """Turn `paths`, innovations with a row per step and a multiple of 4 columns, into futures."""
+    form, steps = _form(forms, i), np.zeros(len(paths))
+    final, _ = _run_through(y, form, params[i])
+    scratch, factors = np.zeros(final.shape), np.zeros((1, paths.shape[1]))
+    for column in range(0, paths.shape[1], WIDTH):
+        for k in range(len(final)):
+            source = k if k < SEASONS else SEASONS + (len(y) + k - SEASONS) % form.period
+            store(scratch, k, 0, load(final, source, 0))
+        run_filter(steps, form, scratch, paths, factors, column, True)
+
+
 @kernel("(f8[::1], i8[:, ::1], f8[:, ::1], i8, i8)")
 def project(y: Floats, forms: Ints, params: Floats, i: int, horizon: int) -> tuple[Floats, Floats]:
     """Run model i through y. Returns its point forecasts and its innovations (0 at a gap)."""
     form, n = _form(forms, i), len(y)
-    scratch = np.zeros((SEASONS + form.period, WIDTH))
-    for k in range(len(scratch)):
-        store(scratch, k, 0, fill(params[i, k]))
-    residuals = np.zeros((n, WIDTH))
-    run_filter(y, form, scratch, residuals, np.zeros((1, WIDTH)), 0)
-
+    scratch, residuals = _run_through(y, form, params[i])
     base, slope, phi = scratch[LEVEL, 0], scratch[SLOPE, 0], scratch[PHI, 0]
     forecasts = np.zeros(horizon)
     for h in range(horizon):

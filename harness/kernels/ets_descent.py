@@ -55,7 +55,7 @@ def descend(
         while True:
             for column in range(0, size + 1, WIDTH):
                 _unpack(form, work.trials, column, admissible, scratch)
-                run_filter(y, form, scratch, work.residuals, work.factors, column)
+                run_filter(y, form, scratch, work.residuals, work.factors, column, False)
             if not solver.advance(work):
                 break
             if work.state[solver.LOSS] > rival_loss and not admissible:

@@ -40,7 +40,13 @@ def count_parameters(form: Form) -> int:
 
 @hot
 def run_filter(
-    y: Floats, form: Form, scratch: Floats, residuals: Floats, factors: Floats, column: int
+    y: Floats,
+    form: Form,
+    scratch: Floats,
+    residuals: Floats,
+    factors: Floats,
+    column: int,
+    simulate: bool,
 ) -> None:
     """Run the recursion from the states in `scratch`, into four of the solver's columns.
 
@@ -54,6 +60,8 @@ def run_filter(
 
     The innovation is u, or u / mean under multiplicative error. At a gap u is 0, and the time
     point counts for nothing. Whatever multiplies must stay positive, or the trial is rejected.
+
+    To `simulate`, y gives only the length: `residuals` holds innovations, and gets the values.
     """
     alpha, beta = load(scratch, ALPHA, 0), load(scratch, BETA, 0)
     gamma, phi = load(scratch, GAMMA, 0), load(scratch, PHI, 0)
@@ -74,12 +82,15 @@ def run_filter(
                 base = fma(phi, slope, level)
                 slope = phi * slope
 
-            value = y[np.uint64(t)]
-            if np.isnan(value):
+            value, index = fill(y[np.uint64(t)]), load(scratch, row, 0)
+            if simulate:
+                mean = base * index if form.season == MULTIPLICATIVE else base + index
+                size = mean if form.error == MULTIPLICATIVE else fill(1.0)
+                value = fma(load(residuals, t, column), size, mean)
+            if np.isnan(y[np.uint64(t)]):
                 v = error = fill(0.0)
             else:
                 observed += 1
-                index = load(scratch, row, 0)
                 if form.season == MULTIPLICATIVE:
                     lowest = least(lowest, least(base, index))
                     adjusted, per_base = value / index, 1.0 / base
@@ -95,7 +106,7 @@ def run_filter(
                         lowest = least(lowest, base + index)
                         error = v / (base + index)
                 product = fma(product, error, product)  # 1 + error is y / mean
-            store(residuals, t, column, error)
+            store(residuals, t, column, value if simulate else error)
 
             slope = fma(beta, v / level if form.trend == MULTIPLICATIVE else v, slope)
             level = fma(alpha, v, base)

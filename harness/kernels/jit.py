@@ -48,6 +48,12 @@ def start_numba() -> None:
     registry.cpu_target.target_context.refresh()
 
 
+@functools.cache
+def discount_all_compiling() -> None:
+    """Treat the compiling of a user's own numba functions as loading, too."""
+    event.register("numba:compile", _Discount())
+
+
 def helper(function: F) -> F:
     """Compile a function that only other kernels call."""
     return _internal(function, counted=True)
@@ -83,6 +89,14 @@ def _cache_folder() -> Path:
             "Set HARNESS_CACHE to a folder that you can write to."
         ) from error
     return folder
+
+
+class _Discount(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        kernels.loading.begin()
+
+    def on_end(self, ended: Any) -> None:
+        kernels.loading.end()
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

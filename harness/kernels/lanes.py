@@ -89,6 +89,11 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return _LANES(a, b, c), _lowering(_llvm("fmuladd"))
 
 
+@_primitive
+def sqrt(typing: Any, a: Any) -> Any:
+    return _LANES(a), _lowering(_llvm("sqrt"))
+
+
 def _choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 

@@ -5,24 +5,34 @@ import numpy as np
 from harness.arrays import Floats
 from harness.kernels.classical import adjust, fit_line
 from harness.kernels.ets import FIXED_STATES, THOROUGH, describe, project, search
-from harness.kernels.ets_model import ADDITIVE, LEVEL, NONE, SEASONS
+from harness.kernels.ets_model import ADDITIVE, ALPHA, LEVEL, NONE, SEASONS
 from harness.kernels.jit import kernel
 
 
-@kernel("(f8[::1], i8, i8, b1)")
-def forecast(y: Floats, horizon: int, period: int, short: bool) -> Floats:
+@kernel("(f8[::1], i8, i8, f8, i8, b1, f8[::1])")
+def forecast(
+    y: Floats,
+    horizon: int,
+    period: int,
+    critical: float,
+    shortest: int,
+    short: bool,
+    normal: Floats,
+) -> Floats:
     """The mean of the extended least-squares line and of simple smoothing on 2y - line.
 
-    A `short` series is smoothed from its first value, not from an estimated level.
+    Row 0 is the point forecast, and the others the quantiles at these `normal` deviates.
+    `critical` and `shortest` are the seasonality test's. A `short` series is smoothed from its
+    first value, not from an estimated level.
     """
-    adjusted, factor, shift = adjust(y, horizon, period)
+    adjusted, factor, shift = adjust(y, horizon, period, critical, shortest)
     n = len(y)
     intercept, slope = fit_line(adjusted)
     doubled = np.zeros(n)
     for t in range(n):
         doubled[t] = 2 * adjusted[t] - (intercept + slope * (t + 1))
 
-    level = doubled[0]
+    level, alpha, squares = doubled[0], 0.0, 0.0
     _, lowest, highest = describe(doubled)
     if lowest < highest:
         forms, params = np.zeros((1, 5), np.int64), np.zeros((1, SEASONS + 1))
@@ -30,11 +40,17 @@ def forecast(y: Floats, horizon: int, period: int, short: bool) -> Floats:
         params[0, LEVEL] = level
         mode = FIXED_STATES if short else THOROUGH
         search(doubled, doubled, forms, np.zeros(1), np.zeros(1, np.int64), params, mode)
-        level = project(doubled, forms, params, 0, 1)[0][0]
+        ahead, errors = project(doubled, forms, params, 0, 1)
+        level, alpha = ahead[0], params[0, ALPHA]
+        for error in errors:
+            squares += error * error / 4  # only half of the forecast is smoothed
 
     floor = 0.0 if describe(y)[1] >= 0 else -np.inf
-    forecasts = np.zeros(horizon)
+    forecasts = np.zeros((1 + len(normal), horizon))
     for h in range(horizon):
-        line = intercept + slope * (n + h + 1)
-        forecasts[h] = max((level + line) / 2 * factor[h] + shift[h], floor)
+        middle = (level + intercept + slope * (n + h + 1)) / 2
+        spread = np.sqrt(squares / max(n - 2, 1) * (1 + h * alpha * alpha))
+        for k in range(len(forecasts)):
+            value = middle + spread * normal[k - 1] if k else middle
+            forecasts[k, h] = max(value * factor[h] + shift[h], floor)
     return forecasts

@@ -1,25 +1,37 @@
-"""Bagged exponential smoothing (Bergmeir, Hyndman and Benitez, 2016)."""
+"""Bagging (Bergmeir, Hyndman and Benitez, 2016): forecast bootstrapped copies, and combine."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
 from harness.errors import HarnessError, whole_number
+from harness.methods import bootstrap as bootstraps
 from harness.methods import box_cox as transforms
+from harness.methods import intervals
 from harness.methods.box_cox import IDENTITY
-from harness.methods.contract import Forecast, simplified
+from harness.methods.contract import (
+    NO_LEVELS,
+    SIMPLIFIED,
+    Covariates,
+    Forecast,
+    Prediction,
+    simplified,
+)
 from harness.methods.ets_models import SHORT, Choice
-from harness.methods.ets_search import search
-from harness.methods.registry import built_in
+from harness.methods.ets_search import Fits, search
+from harness.methods.registry import Method, built_in
 
 _LOESS_WINDOW = 6
 _PLAIN_BLOCK = 8
 
 
 def bootstrap_series(
-    w: Floats, period: int, count: int, block: int | str, rng: np.random.Generator
+    w: Floats, period: int, count: int, bootstrap: str, block: int | str, rng: np.random.Generator
 ) -> Floats:
-    """`count` series like w: its trend and season, plus a block bootstrap of its remainder."""
+    """`count` series like w: its trend and season, plus a resample of its remainder."""
     n = len(w)
     if period > 1 and n > 2 * period:
         trend, seasonal = kernels.stl.decompose(w, period, 0)
@@ -27,28 +39,101 @@ def bootstrap_series(
     else:
         signal = kernels.stl.loess(w, _LOESS_WINDOW)
         usual = _PLAIN_BLOCK if block == "papers" else min(_PLAIN_BLOCK, n // 2)
-    length = min(usual if isinstance(block, str) else block, n)
-    starts = rng.integers(n - length + 1, size=(count, n // length + 2))
-    discards = rng.integers(length, size=count)
-    return signal + kernels.bootstrap.moving_blocks(w - signal, length, starts, discards)
+    if bootstrap == "sieve":
+        return signal + bootstraps.sieve(w - signal, count, rng)
+    resample = bootstraps.moving_block if bootstrap == "block" else bootstraps.stationary
+    return signal + resample(w - signal, count, usual if isinstance(block, str) else block, rng)
+
+
+def _bag(
+    forecast: Callable[[Floats, Floats], Prediction],
+    y: Floats,
+    period: int,
+    levels: Floats,
+    rng: np.random.Generator,
+    members: int,
+    combine: str,
+    bootstrap: str,
+    block: int | str,
+    box_cox: bool,
+) -> Forecast:
+    """`forecast(series, levels)` is called for y itself, and then for each copy."""
+    transform, reason = transforms.choose(y, period), None
+    # With box_cox, the members stay on the transformed scale and their forecasts come back.
+    before, after = (IDENTITY, transform) if box_cox else (transform, IDENTITY)
+    series = [after.apply(y)]
+    if len(y) <= SHORT or y.min() == y.max():
+        reason = "too short to bootstrap" if len(y) <= SHORT else "constant"
+    else:
+        series += list(
+            before.invert(
+                bootstrap_series(transform.apply(y), period, members - 1, bootstrap, block, rng)
+            )
+        )
+
+    # The predictive distribution is the mixture of the members' own, innovations and all. Each is
+    # asked for its share of one even grid of levels, so that together they are a sample from it.
+    share = max(intervals.PATHS // len(series), 1) if len(levels) else 0
+    grid = ((np.arange(share * len(series)) + 0.5) / max(share * len(series), 1)).reshape(
+        share, len(series)
+    )
+    each, draws, models = zip(*map(forecast, series, np.ascontiguousarray(grid.T)), strict=True)
+    points = after.invert(np.array(each))
+    spread = None
+    if len(levels) and all(draw is not None for draw in draws):
+        spread = intervals.empirical(after.invert(np.hstack(draws)), levels)
+    model = f"bagged {models[0] or ''}".strip()
+    point = np.median(points, axis=0) if combine == "median" else points.mean(axis=0)
+    return Forecast(point, spread, model if SIMPLIFIED in model else simplified(model, reason))
 
 
 def _check(
     members: int,
     combine: str,
+    bootstrap: str,
     block: int | str,
     box_cox: bool,
-    candidates: int,
-    count_variance: bool,
+    candidates: int = 15,
+    count_variance: bool = True,
+    method: Any = None,
 ) -> None:
     whole_number("members", members)
     if combine not in ("median", "mean"):
         raise HarnessError(f"combine must be 'median' or 'mean'; got {combine!r}.")
+    if bootstrap not in ("block", "sieve", "stationary"):
+        raise HarnessError(
+            f"bootstrap must be 'block', 'sieve' or 'stationary'; got {bootstrap!r}."
+        )
     if block not in ("auto", "papers"):
         whole_number("block, unless 'auto' or 'papers',", block)
     if not isinstance(box_cox, bool):
         raise HarnessError(f"box_cox must be True or False; got {box_cox!r}.")
     Choice(None, candidates, count_variance).models()
+
+
+@built_in(check=_check, wraps="theta")
+def bagged(
+    y: Floats,
+    horizon: int,
+    period: int,
+    rng: np.random.Generator,
+    quantiles: Floats,
+    covariates: Covariates,
+    method: Method,
+    members: int = 100,
+    combine: str = "median",
+    bootstrap: str = "block",
+    block: int | str = "auto",
+    box_cox: bool = False,
+) -> Forecast:
+    """The median of any method's forecasts for the series and 99 bootstrapped copies of it."""
+
+    def forecast(series: Floats, levels: Floats) -> Prediction:
+        return method.predict(
+            series.copy(), horizon, period, False, levels, rng, covariates.cut(len(y), horizon)
+        )
+
+    return _bag(forecast, y, period, quantiles, rng, members, combine, bootstrap, block, box_cox)
 
 
 @built_in(check=_check)
@@ -57,8 +142,10 @@ def bagged_ets(
     horizon: int,
     period: int,
     rng: np.random.Generator,
+    quantiles: Floats = NO_LEVELS,
     members: int = 100,
     combine: str = "median",
+    bootstrap: str = "block",
     block: int | str = "auto",
     box_cox: bool = False,
     candidates: int = 15,
@@ -66,17 +153,13 @@ def bagged_ets(
 ) -> Forecast:
     """The median of ets forecasts for the series and 99 bootstrapped copies of it."""
     choice = Choice(None, candidates, count_variance)
-    transform = transforms.choose(y, period)
-    original = search(y, period, choice, transform if box_cox else None)
-    forecasts = [original.forecast(horizon)]
-    if len(y) <= SHORT or original.reason == "constant":
-        return Forecast(forecasts[0], model=simplified(original.name, original.reason))
+    original: Fits | None = None
 
-    copies = bootstrap_series(transform.apply(y), period, members - 1, block, rng)
-    # With box_cox, the members stay on the transformed scale and their forecasts come back.
-    before, after = (IDENTITY, transform) if box_cox else (transform, IDENTITY)
-    for copy in before.invert(copies):
-        fits = search(copy, period, choice, IDENTITY if box_cox else None, like=original)
-        forecasts.append(after.invert(fits.forecast(horizon)))
-    point = np.median(forecasts, axis=0) if combine == "median" else np.mean(forecasts, axis=0)
-    return Forecast(point, model=simplified(f"bagged {original.name}", original.reason))
+    def forecast(series: Floats, levels: Floats) -> Prediction:
+        nonlocal original
+        fits = search(series, period, choice, IDENTITY if box_cox else None, like=original)
+        original = original or fits
+        spread = fits.quantiles(horizon, levels, paths=4 * len(levels)) if len(levels) else None
+        return fits.forecast(horizon), spread, simplified(fits.name, fits.reason)
+
+    return _bag(forecast, y, period, quantiles, rng, members, combine, bootstrap, block, box_cox)

@@ -1,45 +1,75 @@
-"""The benchmarks that fit nothing."""
+"""The benchmarks that fit nothing. Their quantiles are normal, as in R's forecast package."""
 
 import numpy as np
 
-from harness import kernels
 from harness.arrays import Floats
-from harness.methods.contract import Forecast, simplified
+from harness.methods import intervals, seasonality
+from harness.methods.contract import NO_LEVELS, Forecast, simplified
 from harness.methods.registry import built_in
 
 
+def _walk_variances(y: Floats, horizon: int, lag: int) -> Floats:
+    """Of a random walk in steps of `lag`."""
+    changes = y[lag:] - y[:-lag] if len(y) > lag else y - y.mean()
+    return (np.arange(horizon) // lag + 1) * np.square(changes).mean()
+
+
 @built_in()
-def naive(y: Floats, horizon: int, period: int) -> Floats:
+def naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Floats | Forecast:
     """Repeat the last value."""
-    return y[-1:].repeat(horizon)
+    point = y[-1:].repeat(horizon)
+    if not len(quantiles):
+        return point
+    return Forecast(point, intervals.normal(point, _walk_variances(y, horizon, 1), quantiles))
 
 
 @built_in()
-def seasonal_naive(y: Floats, horizon: int, period: int) -> Floats | Forecast:
+def seasonal_naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Forecast:
     """Repeat the last seasonal cycle."""
+    model = None
     if len(y) < period:
-        return Forecast(naive(y, horizon, 1), model=simplified("naive", "under one cycle"))
-    return y[-period:].take(np.arange(horizon), mode="wrap")
+        period, model = 1, simplified("naive", "under one cycle")
+    point = y[-period:].take(np.arange(horizon), mode="wrap")
+    if not len(quantiles):
+        return Forecast(point, None, model)
+    return Forecast(
+        point, intervals.normal(point, _walk_variances(y, horizon, period), quantiles), model
+    )
 
 
 @built_in()
-def drift(y: Floats, horizon: int, period: int) -> Floats | Forecast:
+def drift(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Forecast:
     """Extend the line through the first and last values."""
-    if len(y) == 1:
-        return Forecast(naive(y, horizon, 1), model=simplified("naive", "one value"))
-    return y[-1] + np.arange(1.0, horizon + 1) * ((y[-1] - y[0]) / (len(y) - 1))
+    steps, changes = np.arange(1.0, horizon + 1), max(len(y) - 1, 1)
+    slope = (y[-1] - y[0]) / changes
+    point, model = y[-1] + steps * slope, simplified("naive", "one value") if len(y) == 1 else None
+    if not len(quantiles):
+        return Forecast(point, None, model)
+    variance = np.square(np.diff(y) - slope).sum() / max(changes - 1, 1)
+    return Forecast(
+        point, intervals.normal(point, variance * steps * (1 + steps / changes), quantiles), model
+    )
 
 
 @built_in()
-def mean(y: Floats, horizon: int, period: int) -> Floats:
+def mean(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Floats | Forecast:
     """Repeat the mean of the history."""
-    return np.full(horizon, y.sum() / len(y))
+    point = np.full(horizon, y.sum() / len(y))
+    if not len(quantiles):
+        return point
+    variance = np.square(y - point[0]).sum() / max(len(y) - 1, 1) * (1 + 1 / len(y))
+    return Forecast(point, intervals.normal(point, np.full(horizon, variance), quantiles))
 
 
 @built_in()
-def naive2(y: Floats, horizon: int, period: int) -> Floats:
+def naive2(
+    y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS
+) -> Floats | Forecast:
     """Repeat the last seasonally adjusted value, as the M4 competition did."""
     if period == 1:
-        return naive(y, horizon, 1)
-    adjusted, factor, shift = kernels.classical.adjust(y, horizon, period)
-    return adjusted[-1] * factor + shift
+        return naive(y, horizon, 1, quantiles)
+    adjusted = seasonality.classical(y, horizon, period)
+    point, spread = adjusted.values[-1:].repeat(horizon), None
+    if len(quantiles):
+        spread = intervals.normal(point, _walk_variances(adjusted.values, horizon, 1), quantiles)
+    return adjusted.restore(point, spread)

@@ -1,6 +1,6 @@
 """What a method receives, and what it must return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,45 @@ from harness.errors import HarnessError
 SIMPLIFIED = "; simplified: "
 
 
+NO_LEVELS = np.empty(0)
+NO_LEVELS.flags.writeable = False
+
+Prediction = tuple[Floats, Floats | None, str | None]  # a Forecast's fields, once checked
+
+
 @dataclass(slots=True)
 class Forecast:
-    """A point forecast with more to say: `model` names the form chosen, for `scores.parquet`."""
+    """A point forecast with more to say.
+
+    `quantiles` has a row per step and a column per level asked for. `model` names the form chosen.
+    """
 
     point: ArrayLike
     quantiles: ArrayLike | None = None
     model: str | None = None
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """Other variables, a row per time. Those known in advance are the last columns of `past`."""
+
+    past: Floats  # beside the history
+    future: Floats  # beside the forecast
+    past_names: tuple[str, ...] = ()
+    future_names: tuple[str, ...] = ()
+
+    @classmethod
+    def none(cls, length: int, horizon: int) -> "Covariates":
+        return cls(np.empty((length, 0)), np.empty((horizon, 0)))
+
+    def cut(self, origin: int, horizon: int) -> "Covariates":
+        """A copy of what was known at an origin within the history."""
+        known = self.past[origin:, self.past.shape[1] - self.future.shape[1] :]
+        return replace(
+            self,
+            past=self.past[:origin].copy(),
+            future=np.vstack([known[:horizon], self.future])[:horizon],
+        )
 
 
 class InvalidForecast(HarnessError):
@@ -55,10 +87,12 @@ def as_history(y: ArrayLike) -> tuple[Floats, bool]:
     return history, has_gaps
 
 
-def read_result(result: Any, horizon: int) -> tuple[Floats, str | None]:
-    """The point forecast and model name in whatever a method returned."""
-    model = None
+def read_result(result: Any, horizon: int, levels: int) -> Prediction:
+    """Check whatever a method returned."""
+    quantiles = model = None
     if type(result) is Forecast:
+        if levels and result.quantiles is not None:
+            quantiles = _read_quantiles(result.quantiles, horizon, levels)
         result, model = result.point, None if result.model is None else str(result.model)
     if type(result) is not np.ndarray or result.dtype != np.float64:
         result = _as_floats(result, horizon)
@@ -72,7 +106,25 @@ def read_result(result: Any, horizon: int) -> tuple[Floats, str | None]:
         raise InvalidForecast(
             f"returned {result[step]} at step {step + 1}. Every step needs a finite number."
         )
-    return result, model
+    return result, quantiles, model
+
+
+def _read_quantiles(given: Any, horizon: int, levels: int) -> Floats:
+    quantiles = _as_floats(given, horizon)
+    if quantiles.shape != (horizon, levels):
+        raise InvalidForecast(
+            f"returned quantiles of shape {quantiles.shape}; expected ({horizon}, {levels}): "
+            "a row per step and a column per level."
+        )
+    with np.errstate(invalid="ignore"):
+        faults = {"not finite": ~np.isfinite(quantiles), "crossing": np.diff(quantiles, axis=1) < 0}
+    for fault, cells in faults.items():
+        if cells.any():
+            raise InvalidForecast(
+                f"returned quantiles that are {fault} at step {cells.any(axis=1).argmax() + 1}. "
+                "They must be finite, and must not fall as the level rises."
+            )
+    return quantiles
 
 
 def _as_floats(result: Any, horizon: int) -> Floats:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harness import kernels
-from harness.arrays import Floats
+from harness.arrays import Floats, as_levels
 from harness.errors import HarnessError, whole_number
 from harness.methods import box_cox as transforms
 from harness.methods import gaps
-from harness.methods.contract import Forecast, as_history, simplified
+from harness.methods.contract import NO_LEVELS, Forecast, as_history, simplified
 from harness.methods.ets_models import TOO_SHORT, Choice, Model
 from harness.methods.ets_search import PARAMETERS, Fits, search
 from harness.methods.registry import built_in
@@ -37,6 +37,7 @@ def ets(
     y: Floats,
     horizon: int,
     period: int,
+    quantiles: Floats = NO_LEVELS,
     model: str | None = None,
     candidates: int = 15,
     box_cox: bool | float = False,
@@ -44,7 +45,8 @@ def ets(
 ) -> Forecast:
     """Exponential smoothing, with the state-space model chosen by AICc."""
     fits = _search(y, period, Choice(model, candidates, count_variance), box_cox)
-    return Forecast(fits.forecast(horizon), model=simplified(fits.name, fits.reason))
+    spread = fits.quantiles(horizon, quantiles) if len(quantiles) else None
+    return Forecast(fits.forecast(horizon), spread, simplified(fits.name, fits.reason))
 
 
 @built_in(missing=True, check=_check)
@@ -52,6 +54,7 @@ def ets_average(
     y: Floats,
     horizon: int,
     period: int,
+    quantiles: Floats = NO_LEVELS,
     model: str | None = None,
     candidates: int = 15,
     box_cox: bool | float = False,
@@ -64,7 +67,11 @@ def ets_average(
     weights = np.exp(-behind[used] / 2)
     forecasts = np.array([fits.forecast(horizon, index) for index in used])
     point = (weights[:, None] * forecasts).sum(axis=0) / weights.sum()
-    return Forecast(point, model=simplified(f"led by {fits.name}", fits.reason))
+    spread = None
+    if len(quantiles):
+        each = np.array([fits.quantiles(horizon, quantiles, index) for index in used])
+        spread = (weights[:, None, None] * each).sum(axis=0) / weights.sum()
+    return Forecast(point, spread, simplified(f"led by {fits.name}", fits.reason))
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,10 @@ class Fit:
 
     def forecast(self, horizon: int) -> Floats:
         return self._fits.forecast(whole_number("horizon", horizon))
+
+    def quantiles(self, horizon: int, levels: ArrayLike) -> Floats:
+        """A row per step. They take the estimates as exact."""
+        return self._fits.quantiles(whole_number("horizon", horizon), as_levels(levels))
 
 
 def fit(

@@ -25,6 +25,11 @@ class Model(NamedTuple):
         return f"ETS({self.error},{self.trend},{self.season})"
 
     @property
+    def is_linear(self) -> bool:
+        """Whether its states move linearly, whatever its error."""
+        return self.trend[0] != "M" and self.season != "M"
+
+    @property
     def additive(self) -> "Model":
         return Model(*(part.replace("M", "A") for part in self))
 

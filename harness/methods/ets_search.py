@@ -6,9 +6,9 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
-from harness.methods import box_cox, gaps
+from harness.methods import box_cox, gaps, intervals
 from harness.methods.box_cox import BoxCox
-from harness.methods.ets_models import Choice, Plan, plan
+from harness.methods.ets_models import Choice, Model, Plan, plan
 
 # A row of parameters holds these, and then the initial seasonal indices.
 PARAMETERS = ("alpha", "beta", "gamma", "phi", "level", "slope")
@@ -37,6 +37,42 @@ class Fits(NamedTuple):
         index = self.best if index is None else index
         point, _ = kernels.ets.project(self.y, self.plan.forms, self.params, index, horizon)
         return self.transform.invert(point)
+
+    def quantiles(
+        self, horizon: int, levels: Floats, index: int | None = None, paths: int = intervals.PATHS
+    ) -> Floats:
+        """Normal, with the exact variance, for a linear model; simulated for the others."""
+        index = self.best if index is None else index
+        model, gaps_at = self.plan.models[index], np.isnan(self.y)
+        # The recursion takes trailing gaps for errors of zero, so they count as steps ahead.
+        late = int(np.argmin(gaps_at[::-1]))
+        y, steps = self.y[: len(self.y) - late], late + horizon
+        point, errors = kernels.ets.project(y, self.plan.forms, self.params, index, steps)
+        estimates = 1 if self.plan.short else model.count_estimates(self.plan.period)
+        variance = float(errors @ errors) / max(len(self.y) - gaps_at.sum() - estimates, 1)
+        if model.is_linear:
+            variances = _linear_variances(
+                model, self.params[index], self.plan.period, point, variance
+            )
+            spread = intervals.normal(point, variances, levels)
+        else:
+            futures = intervals.shocks(steps, paths) * np.sqrt(variance)
+            kernels.ets.simulate(y, self.plan.forms, self.params, index, futures)
+            spread = intervals.empirical(futures, levels)
+        return self.transform.invert(spread[late:])
+
+
+def _linear_variances(
+    model: Model, row: Floats, period: int, means: Floats, variance: float
+) -> Floats:
+    """Hyndman et al. (2008), classes 1 and 2: an error moves the mean j steps on by c[j]."""
+    alpha, beta, gamma, phi = row[:4]
+    lags = np.arange(1, len(means))
+    squared = np.square(alpha + beta * np.cumsum(phi**lags) + gamma * (lags % period == 0))
+    if model.error == "A":
+        return variance * (1 + np.append(0, np.cumsum(squared)))
+    moments = kernels.autoregression.extend(variance * squared, np.empty(0), np.square(means))
+    return variance * moments + np.maximum(moments - np.square(means), 0)
 
 
 def search(

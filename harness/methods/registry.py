@@ -1,11 +1,13 @@
 """Methods: how they are declared, given parameters, labelled and called."""
 
 import ast
+import functools
 import hashlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import ModuleType
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -13,18 +15,18 @@ import numpy as np
 from harness.arrays import Floats
 from harness.errors import HarnessError, unknown
 from harness.methods import gaps
-from harness.methods.contract import read_result
+from harness.methods.contract import Covariates, Prediction, read_result
 from harness.registry import Registry
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 STANDARD = (
     "naive", "seasonal_naive", "naive2", "ses", "holt", "damped", "theta", "comb",
-    "ets", "ets_average", "bagged_ets",
+    "dotm", "ets", "ets_average", "stl_ets", "arima", "bagged_ets",
 )  # fmt: skip
 
 # Keywords that the harness supplies to a method that names them; the rest are its parameters.
-_SUPPLIED = ("rng", "quantiles")
+_SUPPLIED = ("rng", "quantiles", "covariates")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class Method:
     built_in: bool = False
     check: Callable[..., None] | None = None  # refuses bad parameters before any work starts
     params: Mapping[str, Any] = field(default_factory=dict)  # those that are not the default
+    is_wrapper: bool = False  # its parameter `method` names another, which it is given as `inner`
+    inner: "Method | None" = None
+    modules: Mapping[str, ModuleType] = field(default_factory=dict)  # that its file imported
 
     @cached_property
     def label(self) -> str:
@@ -59,6 +64,14 @@ class Method:
         for key in params:
             if key not in self.defaults:
                 raise unknown(f"parameter of {self.name}:", key, self.defaults)
+        params = {key: v.item() if isinstance(v, np.generic) else v for key, v in params.items()}
+        for key, value in params.items():
+            if not (_is_literal(value) or (self.is_wrapper and key == "method")):
+                raise HarnessError(
+                    f"A label cannot hold the parameter {key!r} of {self.name}, "
+                    "which is no literal. "
+                    "Name the method yourself: harness.method(functools.partial(...), name=...)."
+                )
         given = {**self.defaults, **self.params, **params}
         for key, value in given.items():
             if value is inspect.Parameter.empty:
@@ -72,7 +85,11 @@ class Method:
             except HarnessError as error:
                 raise HarnessError(f"{label(self.name, params)}: {error}") from None
         # By repr, because 0 == False, and yet box_cox=0 means logarithms.
-        changed = {k: v for k, v in given.items() if repr(v) != repr(self.defaults[k])}
+        changed = {
+            k: v
+            for k, v in given.items()
+            if repr(v) != repr(self.defaults[k]) or (self.is_wrapper and k == "method")
+        }
         return replace(self, params=changed)
 
     def stream_seed(self, seed: int, series: str, origin: int) -> int:
@@ -81,19 +98,40 @@ class Method:
         return int.from_bytes(hashlib.blake2b(key, digest_size=16).digest())
 
     def predict(
-        self, y: Floats, horizon: int, period: int, has_gaps: bool, seed: int, series: str
-    ) -> tuple[Floats, str | None]:
-        """One checked forecast and the model's name. The function may do as it likes with y."""
-        keywords = self.params
-        if self.supplied:
-            keywords = dict(keywords)
-            if "rng" in self.supplied:
-                keywords["rng"] = np.random.default_rng(self.stream_seed(seed, series, len(y)))
-            if "quantiles" in self.supplied:
-                keywords["quantiles"] = np.empty(0)
+        self,
+        y: Floats,
+        horizon: int,
+        period: int,
+        has_gaps: bool,
+        levels: Floats,
+        rng: np.random.Generator | None,
+        covariates: Covariates | None,
+    ) -> Prediction:
+        """One checked forecast. The function may do as it likes with y and the covariates."""
         if has_gaps and not self.missing:
             y = gaps.fill(gaps.trim(y), period)
-        return read_result(self.function(y, horizon, period, **keywords), horizon)
+            covariates = covariates and replace(covariates, past=covariates.past[-len(y) :])
+        keywords = self._keywords.copy()
+        if "quantiles" in self.supplied:
+            keywords["quantiles"] = levels
+        if "rng" in self.supplied:
+            keywords["rng"] = rng
+        if "covariates" in self.supplied:
+            keywords["covariates"] = covariates or Covariates.none(len(y), horizon)
+        return read_result(self.function(y, horizon, period, **keywords), horizon, len(levels))
+
+    @cached_property
+    def _keywords(self) -> dict[str, Any]:
+        return {**self.params, "method": self.inner} if self.inner else dict(self.params)
+
+    def wrapping(self, inner: "Method") -> "Method":
+        """A wrapper is only as built-in as the method inside it."""
+        return replace(
+            self.with_params({"method": inner.label}),
+            inner=inner,
+            built_in=inner.built_in,
+            modules=inner.modules,
+        )
 
 
 METHODS = Registry[Method]("method")
@@ -112,19 +150,24 @@ def method(function: Any = None, /, *, name: str | None = None, missing: bool = 
     if function is None:
         return lambda function: method(function, name=name, missing=missing)
     declared = declare(function, name, missing)
-    METHODS.define(declared.name, declared)
-    if inspect.isfunction(function):
-        function.__dict__["harness_options"] = {"name": name, "missing": missing}
+    if not inspect.isfunction(function) or hasattr(function, "harness_options"):
+        function = functools.partial(function)  # something of our own to note the options on
+    vars(function)["harness_options"] = {"name": declared.name, "missing": missing}
+    METHODS.define(declared.name, replace(declared, function=function))
     return function
 
 
 def built_in(
-    *, missing: bool = False, check: Callable[..., None] | None = None
+    *, missing: bool = False, check: Callable[..., None] | None = None, wraps: str | None = None
 ) -> Callable[[F], F]:
-    """Register one of the harness's own methods."""
+    """Register one of the harness's own methods. `wraps` is a wrapper's default `method`."""
 
     def register(function: F) -> F:
         declared = replace(declare(function, None, missing), built_in=True, check=check)
+        if wraps:
+            declared = replace(
+                declared, is_wrapper=True, defaults={**declared.defaults, "method": wraps}
+            )
         METHODS.built_in[declared.name] = declared
         return function
 
@@ -148,6 +191,14 @@ def declare(function: Callable[..., Any], name: str | None = None, missing: bool
     }
     defaults = {key: value for key, value in keywords.items() if key not in _SUPPLIED}
     return Method(name, function, defaults, frozenset(keywords) - set(defaults), missing)
+
+
+def _is_literal(value: Any) -> bool:
+    try:
+        ast.literal_eval(repr(value))
+    except (SyntaxError, ValueError):
+        return False
+    return True
 
 
 def label(name: str, params: Mapping[str, Any]) -> str:

@@ -1,50 +1,123 @@
-"""The M4 competition's fitted benchmarks, all made on the seasonally adjusted series."""
+"""Exponential smoothing of a seasonally adjusted series."""
+
+from collections.abc import Sequence
+
+import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
-from harness.methods.contract import Forecast, simplified
-from harness.methods.ets_models import SHORT, TOO_SHORT, Choice
+from harness.errors import HarnessError, whole_number
+from harness.methods import intervals, seasonality
+from harness.methods.contract import NO_LEVELS, Forecast, simplified
+from harness.methods.ets_models import Choice
 from harness.methods.ets_search import search
 from harness.methods.registry import built_in
+from harness.methods.seasonality import Adjusted
 
-_SES, _HOLT, _DAMPED = Choice("ANN"), Choice("AAN"), Choice("AAdN")
+SES, _HOLT, _DAMPED = Choice("ANN"), Choice("AAN"), Choice("AAdN")
+_PER_DAY = (24, 48, 96, 144)  # periods that mean a day of hours or less, and so have a week too
 
 
 @built_in()
-def ses(y: Floats, horizon: int, period: int) -> Forecast:
+def ses(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Forecast:
     """Simple exponential smoothing."""
-    return _smooth(y, horizon, period, _SES)
+    return _smooth(seasonality.classical(y, horizon, period), quantiles, [SES])
 
 
 @built_in()
-def holt(y: Floats, horizon: int, period: int) -> Forecast:
+def holt(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Forecast:
     """Holt's linear trend."""
-    return _smooth(y, horizon, period, _HOLT)
+    return _smooth(seasonality.classical(y, horizon, period), quantiles, [_HOLT])
 
 
 @built_in()
-def damped(y: Floats, horizon: int, period: int) -> Forecast:
+def damped(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Forecast:
     """Damped linear trend."""
-    return _smooth(y, horizon, period, _DAMPED)
+    return _smooth(seasonality.classical(y, horizon, period), quantiles, [_DAMPED])
 
 
 @built_in()
-def comb(y: Floats, horizon: int, period: int) -> Forecast:
+def comb(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Forecast:
     """The mean of ses, holt and damped."""
-    return _smooth(y, horizon, period, _SES, _HOLT, _DAMPED)
+    return _smooth(seasonality.classical(y, horizon, period), quantiles, [SES, _HOLT, _DAMPED])
 
 
-@built_in()
-def theta(y: Floats, horizon: int, period: int) -> Floats | Forecast:
-    """The Theta method, in the M4 competition's form."""
-    short = len(y) <= SHORT
-    point = kernels.theta.forecast(y, horizon, period, short)
-    return Forecast(point, model=simplified("Theta", TOO_SHORT)) if short else point
+def _check(periods: Sequence[int] | None, window: int | None = None) -> None:
+    if not isinstance(periods, list | tuple | None):
+        raise HarnessError(f"periods must be a list, such as [24, 168]; got {periods!r}.")
+    for period in periods or ():
+        whole_number("each of periods", period, least=2)
+    if window is not None:
+        whole_number("window", window, least=2)
 
 
-def _smooth(y: Floats, horizon: int, period: int, *choices: Choice) -> Forecast:
-    adjusted, factor, shift = kernels.classical.adjust(y, horizon, period)
-    fits = [search(adjusted, 1, choice) for choice in choices]
-    point = sum(fit.forecast(horizon) for fit in fits) / len(fits)
-    model = simplified(" + ".join(fit.name for fit in fits), fits[-1].reason)
-    return Forecast(point * factor + shift, model=model)
+@built_in(check=_check)
+def stl_ets(
+    y: Floats,
+    horizon: int,
+    period: int,
+    quantiles: Floats = NO_LEVELS,
+    periods: Sequence[int] | None = None,
+) -> Forecast:
+    """Non-seasonal ets on the series less its STL seasons, of which hourly data have two."""
+    usable, reason = _usable_periods(len(y), period, periods)
+    adjusted, _ = seasonality.stl(y, horizon, usable)
+    return _smooth(adjusted, quantiles, [Choice("ZZN")], f"STL{usable} + " * bool(usable), reason)
+
+
+@built_in(check=_check)
+def stl_trend(
+    y: Floats,
+    horizon: int,
+    period: int,
+    quantiles: Floats = NO_LEVELS,
+    periods: Sequence[int] | None = None,
+    window: int | None = None,
+) -> Forecast:
+    """STL's seasons, and its trend extended at the slope of its last stretch."""
+    usable, reason = _usable_periods(len(y), period, periods)
+    adjusted, trend = seasonality.stl(y, horizon, usable)
+    if not usable and len(y) > 2:
+        trend = kernels.stl.loess(y, 6)
+    recent = trend[-(window or max(2 * max(usable, default=0), 10)) :]
+    steps, spread = np.arange(1.0, horizon + 1), None
+    point = trend[-1] + steps * slope_of(recent)
+    if len(quantiles):  # the remainder, and a slope as changeable as the trend's has been
+        variances = np.var(adjusted.values - trend) + steps**2 * (
+            np.var(np.diff(trend)) if len(y) > 1 else 0
+        )
+        spread = intervals.normal(point, variances, quantiles)
+    return adjusted.restore(
+        point, spread, simplified(f"STL{usable}" if usable else "loess", reason)
+    )
+
+
+def slope_of(y: Floats) -> float:
+    """Of the least-squares line."""
+    time = np.arange(len(y)) - (len(y) - 1) / 2
+    return float(time @ (y - y[0]) / (time @ time)) if len(y) > 1 else 0.0
+
+
+def _usable_periods(
+    n: int, period: int, periods: Sequence[int] | None
+) -> tuple[list[int], str | None]:
+    if periods is None:
+        periods = [period, 7 * period] if period in _PER_DAY else [period] * (period > 1)
+    usable = sorted({period for period in periods if 2 * period < n})
+    return usable, "too short for a season" if len(usable) < len(set(periods)) else None
+
+
+def _smooth(
+    adjusted: Adjusted,
+    levels: Floats,
+    choices: Sequence[Choice],
+    prefix: str = "",
+    reason: str | None = None,
+) -> Forecast:
+    horizon, fits = len(adjusted.factor), [search(adjusted.values, 1, choice) for choice in choices]
+    point = np.add.reduce([fit.forecast(horizon) for fit in fits]) / len(fits)
+    spread = (
+        np.mean([fit.quantiles(horizon, levels) for fit in fits], axis=0) if len(levels) else None
+    )
+    model = simplified(prefix + " + ".join(fit.name for fit in fits), reason or fits[-1].reason)
+    return adjusted.restore(point, spread, model)

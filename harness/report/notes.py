@@ -14,6 +14,12 @@ def title(manifest: Manifest) -> str:
     parts = [f"PARTIAL, {protocol['limit']:,} of {size} (--limit)" if protocol["limit"] else size]
     if protocol["validate"]:
         parts.append("VALIDATION, scored on the end of the training part")
+    if protocol["origins"]:
+        parts.append(f"{protocol['origins']:,} origins, {protocol['stride'] or 'a horizon'} apart")
+    if protocol["window"]:
+        parts.append(f"fixed window of {protocol['window']:,}")
+    if protocol["quantiles"]:
+        parts.append(f"quantiles {', '.join(map(str, protocol['quantiles']))}")
     if protocol["seed"]:
         parts.append(f"seed {protocol['seed']}")
     return f"{data['name']}: {'; '.join(parts)}"
@@ -23,7 +29,8 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
     data, scoring = manifest["data"], manifest["scoring"]
     records = [manifest["methods"][label] for label in labels]
     notes = [
-        f"Left out for all methods: {n:,} with {cause}." for cause, n in data["left_out"].items()
+        f"Left out for all methods: {_forecasts(n)} with {cause}."
+        for cause, n in data["left_out"].items()
     ]
     notes = [f"{data['name']}: {'; '.join(data['notes'])}."] * bool(data["notes"]) + notes
     if any(record["source"] == COMPETITION for record in records):
@@ -35,6 +42,10 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
         for name in metrics
         if (n := scoring["undefined"][name])
     ]
+    if {"msis", "coverage"} & set(metrics):
+        notes.append(
+            f"MSIS and coverage are of the central {scoring['best']['coverage']:g}% interval."
+        )
     if data["n_with_gaps"] and (filled := [r["label"] for r in records if not r["missing"]]):
         notes.append(
             f"{data['n_with_gaps']:,} series with gaps in the history: filled from that history "
@@ -42,6 +53,15 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
         )
     for record in records:
         notes += _about(record, scoring["on_failure"])
+    versions: dict[str, dict[str, str]] = {}
+    for record in records:
+        if not record["source"] and "method" not in record["params"]:  # else the inner one's hash
+            versions.setdefault(record["name"], {})[record["code"]] = record["label"]
+    notes += [
+        f"{' and '.join(labels.values())} come from different versions of {name}."
+        for name, labels in versions.items()
+        if len(labels) > 1
+    ]
     yardstick = manifest["methods"]["naive2"]
     if yardstick["failures"] and "naive2" not in labels:
         notes += [
@@ -57,6 +77,11 @@ def _about(record: Record, on_failure: str | None) -> list[str]:
         for group, reason in record["not_entered"].items()
     ]
     notes += [f"{label}: {note}." for note in record.get("notes", ())]
+    if record["point_only"]:
+        notes.append(
+            f"{label} gave no quantiles for {_forecasts(record['point_only'])}; "
+            "conformal(method=...) adds them to a method."
+        )
     if record["simplified"]:
         reasons = "; ".join(f"{reason}: {n:,}" for reason, n in record["simplified"].items())
         notes.append(

@@ -16,7 +16,8 @@ FORMATS = ("text", "markdown", "csv")
 
 _TITLES = {
     "smape": "sMAPE", "mase": "MASE", "owa": "OWA", "mape": "MAPE", "mae": "MAE", "rmse": "RMSE",
-    "rmsse": "RMSSE", "mean_error": "mean error", "cpu_seconds": "CPU s", "n_failed": "failed",
+    "rmsse": "RMSSE", "spl": "SPL", "wql": "WQL", "msis": "MSIS",
+    "mean_error": "mean error", "cpu_seconds": "CPU s", "n_failed": "failed",
 }  # fmt: skip
 
 
@@ -33,10 +34,14 @@ def render(
         return _csv(rows, columns, by, manifest)
     if len(manifest["data"]["groups"]) == 1:  # `all` would only repeat it
         rows = [row for row in rows if row["group"] == manifest["data"]["groups"][0]["name"]]
-    sections = list((_steps if by == "step" else _standings)(rows, columns, manifest))
+    sections = list(
+        _along(by, rows, columns, manifest)
+        if by in ("step", "origin")
+        else _standings(rows, columns, manifest)
+    )
     labels = list(dict.fromkeys(row["method"] for row in rows))
     footnotes = notes.footnotes(
-        manifest, labels, metrics_behind(c for c in columns if c != "cpu_seconds")
+        manifest, labels, metrics_behind([c for c in columns if c != "cpu_seconds"])
     )
     return (_markdown if format == "markdown" else _text)(
         notes.title(manifest), sections, footnotes
@@ -57,7 +62,9 @@ def _standings(rows: list[Row], columns: Sequence[str], manifest: Manifest) -> I
         yield Section(heading, [["method", *map(_title, shown)], *cells])
 
 
-def _steps(rows: list[Row], columns: Sequence[str], manifest: Manifest) -> Iterator[Section]:
+def _along(
+    key: str, rows: list[Row], columns: Sequence[str], manifest: Manifest
+) -> Iterator[Section]:
     for group, members in itertools.groupby(rows, lambda row: row["group"]):
         part = list(members)
         methods = [list(steps) for _, steps in itertools.groupby(part, lambda row: row["method"])]
@@ -66,10 +73,12 @@ def _steps(rows: list[Row], columns: Sequence[str], manifest: Manifest) -> Itera
                 [_name(steps[0], manifest), *(_number(row[column], column) for row in steps)]
                 for steps in methods
             ]
-            header = ["method", *(str(row["step"]) for row in methods[0])]
+            header = ["method", *(str(row[key]) for row in methods[0])]
+            table = [header, *cells]
+            if key == "origin":  # there may be hundreds, so they go down the page
+                table = [[*row] for row in zip(["origin", *header[1:]], *cells, strict=True)]
             yield Section(
-                f"{_heading(group, None, part, manifest)}; {_title(column)} by step",
-                [header, *cells],
+                f"{_heading(group, None, part, manifest)}; {_title(column)} by {key}", table
             )
 
 

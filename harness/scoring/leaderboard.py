@@ -1,6 +1,6 @@
 """From a score per forecast to a row per method: means, medians, ranks and OWA."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,8 +12,13 @@ from harness.arrays import Bools, Floats, Ints
 from harness.data.panel import ALL
 from harness.data.windows import Windows
 from harness.engine.work import Status
+from harness.errors import HarnessError
+from harness.scoring.quantile_metrics import WQL_PARTS
 
 Row = dict[str, Any]
+
+# Columns that are ratios of aggregates, with the metrics that they are made of.
+DERIVED = {"owa": ("smape", "mase"), "wql": WQL_PARTS}
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Scores:
     status: NDArray[np.int8]
     values: dict[str, Floats]  # by metric
     naive2: dict[str, Floats]  # by metric, one row: OWA's yardstick
-    best: Mapping[str, str]  # by metric: which scores rank first
+    best: Mapping[str, str | float]  # by metric: which scores rank first
     substituted: bool  # whether a failed forecast has a seasonal naive one's scores
 
     @cached_property
@@ -48,7 +53,7 @@ def summarise(
 ) -> list[Row]:
     """A row per method for one group, or for those of its windows that `among` marks.
 
-    A column is a metric (its mean), `median_` or `rank_` and a metric, or `owa`. A method that
+    A column is a metric (its mean), `median_` or `rank_` and a metric, or in DERIVED. A method that
     lacks a forecast anywhere in the group has none of them, and takes no part in the ranks.
     """
     status = scores.status[:, group]
@@ -76,6 +81,17 @@ def summarise(
             relative = [compute_means(name) / compute_means(name)[-1] for name in ("smape", "mase")]
             owa: Floats = (relative[0] + relative[1])[:-1] / 2
             return np.where(np.isfinite(owa), owa, np.nan)
+        if column == "wql":  # as fev has it: pooled over the series at each origin, then averaged
+            scored = ~scores.undefined["wql_weight"][rows]
+            numbers, weights = (
+                scores.windows.numbers[rows][scored],
+                scores.naive2["wql_weight"][rows][scored],
+            )
+            totals = np.bincount(numbers, weights)
+            shares = np.where(totals[numbers] > 0, 1 / totals[numbers], 0) / np.count_nonzero(
+                totals
+            )
+            return (scores.values["wql_loss"][:, rows][complete][:, scored] * shares).sum(axis=1)
         kind, name = split_column(column)
         if kind == "mean" or not table(name).size:
             return compute_means(name)[:-1]
@@ -108,22 +124,29 @@ def split_column(column: str) -> tuple[str, str]:
     return (kind, name) if kind in ("median", "rank") else ("mean", column)
 
 
-def metrics_behind(columns: Iterable[str]) -> list[str]:
-    names = (("smape", "mase") if c == "owa" else split_column(c)[1:] for c in columns)
+def metrics_behind(columns: Sequence[str]) -> list[str]:
+    for kind, name in map(split_column, columns):
+        if name in DERIVED and kind != "mean":
+            raise HarnessError(
+                f"{name} is a ratio of aggregates, so it has no {kind}. Ask for {name} itself."
+            )
+    names = (DERIVED.get(column) or split_column(column)[1:] for column in columns)
     return list(dict.fromkeys(name for pair in names for name in pair))
 
 
 def with_ranks(chosen: Sequence[str]) -> list[str]:
     """The columns to show for a choice of metrics: those, and the ranks by the first two."""
-    plain = [c for c in chosen if c != "owa" and split_column(c)[0] == "mean"]
+    plain = [c for c in chosen if c not in DERIVED and split_column(c)[0] == "mean"]
     return list(dict.fromkeys([*chosen, *(f"rank_{name}" for name in plain[:2])]))
 
 
-def badness(values: Floats, best: str) -> Floats:
+def badness(values: Floats, best: str | float) -> Floats:
+    if not isinstance(best, str):
+        return np.abs(values - best)
     return np.abs(values) if best == "zero" else -values if best == "highest" else values
 
 
-def in_order(rows: list[Row], column: str, best: Mapping[str, str]) -> list[Row]:
+def in_order(rows: list[Row], column: str, best: Mapping[str, str | float]) -> list[Row]:
     """Best first by `column`, and those without a value last."""
     kind, name = split_column(column)
     values = np.array([row[column] for row in rows])

@@ -5,6 +5,7 @@ left out.
 """
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args, overload
@@ -19,10 +20,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 Best = Literal["lowest", "highest", "zero"]
 
 # What a metric may ask for, by name, after its first two arguments.
-INPUTS = ("history", "period", "scale", "squared_scale")
+INPUTS = ("history", "period", "scale", "squared_scale", "quantiles", "levels")
 # Columns of the tables that a metric's own must not replace.
 _TAKEN = ("method", "group", "category", "step", "unique_id", "origin", "cutoff", "model", "status",
-          "owa", "partial", "n_series", "n_failed", "cpu_seconds")  # fmt: skip
+          "owa", "wql", "partial", "n_series", "n_failed", "cpu_seconds")  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,11 @@ class Metric:
     function: Callable[..., Any]
     inputs: tuple[str, ...]
     vectorised: bool
-    best: Best
+    best: Best | float  # or the score to aim at
+
+    @property
+    def is_built_in(self) -> bool:
+        return str(getattr(self.function, "__module__", "")).startswith("harness.")
 
     @property
     def summary(self) -> str:
@@ -60,19 +65,20 @@ def metric(
     """Register `function(actual, forecast)`, which scores one forecast, as a metric.
 
     It may also name `history`, `period` (the MASE lag), `scale` (MASE's) and `squared_scale`
-    (RMSSE's). If `vectorised`, it gets a row for each of many forecasts and returns one number
+    (RMSSE's), `quantiles` and their `levels`.
+     If `vectorised`, it gets a row for each of many forecasts and returns one number
     for each. `best` says which scores rank first: the "lowest", "highest" or nearest "zero".
     """
     if function is None:
         return lambda function: metric(function, name=name, vectorised=vectorised, best=best)
-    declared = _declare(function, name, vectorised, best)
+    declared = declare(function, name, vectorised, best)
+    if re.fullmatch(r"spl|wql_.*|(msis|coverage)(_\d+)?", declared.name):
+        raise HarnessError(f"{declared.name!r} is a built-in metric. Give yours another name.")
     METRICS.define(declared.name, declared)
     return function
 
 
-def _declare(
-    function: Callable[..., Any], name: str | None, vectorised: bool, best: Best
-) -> Metric:
+def declare(function: Callable[..., Any], name: str | None, vectorised: bool, best: Best) -> Metric:
     name = name or function.__name__
     if name in _TAKEN or name.startswith(("median_", "rank_")):
         raise HarnessError(
@@ -92,13 +98,13 @@ def _declare(
 
 def _built_in(best: Best = "lowest") -> Callable[[F], F]:
     def register(function: F) -> F:
-        METRICS.built_in[function.__name__] = _declare(function, None, True, best)
+        METRICS.built_in[function.__name__] = declare(function, None, True, best)
         return function
 
     return register
 
 
-def _mean(terms: Floats, actual: Floats) -> Floats:
+def mean_over_steps(terms: Floats, actual: Floats) -> Floats:
     """Over the steps that have an actual. Unlike nanmean, this cannot hide a bad forecast."""
     missing, steps = np.isnan(actual), actual.shape[1]
     if missing.any():
@@ -111,7 +117,7 @@ def smape(actual: Floats, forecast: Floats) -> Floats:
     """Symmetric mean absolute percentage error: mean of 200|y - f| / (|y| + |f|), with 0/0 as 0."""
     size = np.abs(actual) + np.abs(forecast)
     size[size == 0] = 1
-    return 200 * _mean(np.abs(actual - forecast) / size, actual)
+    return 200 * mean_over_steps(np.abs(actual - forecast) / size, actual)
 
 
 @_built_in()
@@ -131,19 +137,19 @@ def mape(actual: Floats, forecast: Floats) -> Floats:
     """
     size = np.abs(actual)
     size[size == 0] = np.nan
-    return 100 * _mean(np.abs(actual - forecast) / size, actual)
+    return 100 * mean_over_steps(np.abs(actual - forecast) / size, actual)
 
 
 @_built_in()
 def mae(actual: Floats, forecast: Floats) -> Floats:
     """Mean absolute error."""
-    return _mean(np.abs(actual - forecast), actual)
+    return mean_over_steps(np.abs(actual - forecast), actual)
 
 
 @_built_in()
 def rmse(actual: Floats, forecast: Floats) -> Floats:
     """Root mean squared error."""
-    return np.sqrt(_mean(np.square(actual - forecast), actual))
+    return np.sqrt(mean_over_steps(np.square(actual - forecast), actual))
 
 
 @_built_in()
@@ -158,4 +164,4 @@ def rmsse(actual: Floats, forecast: Floats, squared_scale: Floats) -> Floats:
 @_built_in(best="zero")
 def mean_error(actual: Floats, forecast: Floats) -> Floats:
     """Mean of y - f: positive when the forecasts are too low."""
-    return _mean(actual - forecast, actual)
+    return mean_over_steps(actual - forecast, actual)

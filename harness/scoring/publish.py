@@ -18,7 +18,7 @@ from harness.engine.tables import TEXT, coded
 from harness.engine.work import Outcome, Status
 from harness.scoring import leaderboard
 from harness.scoring.leaderboard import Row, Scores
-from harness.scoring.metrics import METRICS
+from harness.scoring.quantile_metrics import WQL_PARTS
 from harness.scoring.scorer import Scorer
 
 YARDSTICK, SUBSTITUTE = "naive2", "seasonal_naive"
@@ -34,14 +34,14 @@ def write_tables(
     """Write the scores, failures and leaderboard, holding few methods' forecasts at a time."""
     windows, records, scoring = scorer.windows, manifest["methods"], manifest["scoring"]
     labels = [label for label, record in records.items() if record["entered"]]
-    substitute = outcome_of(SUBSTITUTE).point if scoring["on_failure"] else None
+    substitute = outcome_of(SUBSTITUTE).values if scoring["on_failure"] else None
     shape = (len(labels), len(windows))
     status, values = np.empty(shape, np.int8), {name: np.empty(shape) for name in scoring["best"]}
     schema = _score_schema(list(values))
 
     def score(label: str) -> tuple[pa.Table, pa.Table, dict[str, Floats]]:
         outcome = outcome_of(label)
-        scores = scorer.score(stand_in(outcome.point, outcome.status, substitute))
+        scores = scorer.score(stand_in(outcome.values, outcome.status, substitute))
         if label in labels:
             status[labels.index(label)] = outcome.status
             for name in values:
@@ -58,7 +58,7 @@ def write_tables(
         tables.writer(staged / folder.FAILURES, _FAILURE_SCHEMA) as failures,
     ):
         # A user's metric was not written with threads in mind.
-        threads = 2 if set(values) <= set(METRICS.built_in) else 1
+        threads = 2 if all(metric.is_built_in for metric in scorer.metrics) else 1
         for label, (table, failed, scores) in zip(
             records, in_threads(score, records, threads), strict=True
         ):
@@ -72,10 +72,12 @@ def write_tables(
         windows, labels, status, values, naive2, scoring["best"], substitute is not None
     )
     scoring["undefined"] = {name: int(mask.sum()) for name, mask in scored.undefined.items()}
+    means = [name for name in values if name not in WQL_PARTS]
     columns = [
         *_FIRST_COLUMNS,
-        *values,
-        *(f"median_{name}" for name in values),
+        *means,
+        *["wql"] * bool(windows.levels),
+        *(f"median_{name}" for name in means),
         *scoring["columns"],
     ]
     columns = list(dict.fromkeys(columns))
@@ -85,11 +87,11 @@ def write_tables(
     pq.write_table(as_table(rows, ["group"], [*columns, "partial"]), staged / folder.LEADERBOARD)
 
 
-def stand_in(point: Floats, status: Any, substitute: Floats | None) -> Floats:
+def stand_in(values: Floats, status: Any, substitute: Floats | None) -> Floats:
     """The forecasts to score: with the substitute's, if there is one, in place of failures."""
     if substitute is None:
-        return point
-    return np.where((status >= Status.ERROR)[:, None], substitute, point)
+        return values
+    return np.where((status >= Status.ERROR)[:, None, None], substitute, values)
 
 
 def group_rows(
@@ -119,7 +121,10 @@ def group_rows(
 def as_table(rows: list[Row], keys: Sequence[str], columns: Sequence[str]) -> pa.Table:
     """Leaderboard rows, with null for NaN."""
     types = {
-        **{key: pa.int64() if key == "step" else pa.string() for key in (*keys, "method")},
+        **{
+            key: pa.int64() if key in ("step", "origin") else pa.string()
+            for key in (*keys, "method")
+        },
         **dict.fromkeys(("n_series", "n_failed"), pa.int64()),
         **{column: pa.bool_() if column == "partial" else pa.float64() for column in columns},
     }

@@ -1,11 +1,14 @@
 """Applying metrics to all of a method's forecasts."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from harness.arrays import Floats
+from harness.arrays import Floats, Ints
 from harness.data.panel import Group
 from harness.data.windows import Windows
 from harness.errors import HarnessError
@@ -43,34 +46,50 @@ class Scorer:
         self.windows, self.metrics = windows, metrics
         self._scales = scales(windows)
 
-    def score(self, point: Floats, step: int | None = None) -> dict[str, Floats]:
+    def score(self, values: Floats, step: int | None = None) -> dict[str, Floats]:
         """By metric, a score per window, over the horizon or at one step. NaN if no forecast."""
         scores = {metric.name: np.full(len(self.windows), np.nan) for metric in self.metrics}
         for group, block in self.windows.blocks():
             steps = slice(step - 1, min(step, group.horizon)) if step else slice(group.horizon)
-            actual, forecast = (
+            actual, forecasts = (
                 self.windows.actuals(block, group.horizon)[:, steps],
-                point[block, steps],
+                values[block, steps],
             )
-            rows = np.arange(block.start, block.stop)
-            if not (usable := (~np.isnan(actual) & ~np.isnan(forecast)).any(axis=1)).all():
-                rows, actual, forecast = rows[usable], actual[usable], forecast[usable]
-            for metric in self.metrics if len(rows) else ():
-                scores[metric.name][rows] = self.apply(metric, group, rows, actual, forecast)
+            for probabilistic in {"quantiles" in metric.inputs for metric in self.metrics}:
+                usable = (~np.isnan(actual) & ~np.isnan(forecasts[:, :, -probabilistic])).any(
+                    axis=1
+                )
+                rows, kept = (
+                    block.start + np.flatnonzero(usable),
+                    slice(None) if usable.all() else usable,
+                )
+                for metric in self.metrics:
+                    if len(rows) and ("quantiles" in metric.inputs) == probabilistic:
+                        scores[metric.name][rows] = self.apply(
+                            metric, group, rows, actual[kept], forecasts[kept]
+                        )
         return scores
 
     def apply(
-        self, metric: Metric, group: Group, rows: Any, actual: Floats, forecast: Floats
+        self, metric: Metric, group: Group, rows: Ints, actual: Floats, forecasts: Floats
     ) -> Floats:
+        actual, forecasts = actual.view(), forecasts.view()
+        actual.flags.writeable = forecasts.flags.writeable = False  # the next metric needs them
+        forecast = forecasts[:, :, 0]
         inputs: dict[str, Any] = {k: v[rows] for k, v in self._scales.items() if k in metric.inputs}
         if "history" in metric.inputs:
-            values, offsets = self.windows.histories(rows)
+            values, offsets = replace(self.windows, window=None).histories(rows)
             inputs["history"] = np.split(values, offsets[1:-1])
-        fixed = {"period": group.mase_lag} if "period" in metric.inputs else {}
-        actual, forecast = actual.view(), forecast.view()
-        actual.flags.writeable = forecast.flags.writeable = False  # the next metric needs them
+        if "quantiles" in metric.inputs:
+            inputs["quantiles"] = forecasts[:, :, 1:]
+        fixed: dict[str, Any] = {"period": group.mase_lag, "levels": np.array(self.windows.levels)}
+        fixed = {key: value for key, value in fixed.items() if key in metric.inputs}
         try:
-            with np.errstate(all="ignore"):
+            # Standard output is for the tables. (Built-ins run in threads, and print nothing.)
+            with (
+                np.errstate(all="ignore"),
+                nullcontext() if metric.is_built_in else redirect_stdout(sys.stderr),
+            ):
                 if metric.vectorised:
                     result = metric.function(actual, forecast, **inputs, **fixed)
                 else:
@@ -79,14 +98,17 @@ class Scorer:
                             metric.function(
                                 actual[i, seen],
                                 forecast[i, seen],
-                                **{k: v[i] for k, v in inputs.items()},
+                                **{
+                                    k: v[i][seen] if k == "quantiles" else v[i]
+                                    for k, v in inputs.items()
+                                },
                                 **fixed,
                             )
                         )
                         for i, seen in enumerate(~np.isnan(actual))
                     ]
                 return np.asarray(result, dtype=np.float64).reshape(len(rows))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise HarnessError(
                 f"Metric {metric.name!r} failed in group {group.name} ({type(error).__name__}: "
                 f"{error}). "
@@ -99,5 +121,8 @@ class Scorer:
         block = slice(block.start, min(block.start + 2, block.stop))
         actual = self.windows.actuals(block, group.horizon)
         forecast = np.nan_to_num(actual) + np.arange(1, group.horizon + 1)
+        forecasts = forecast[:, :, None] + np.arange(self.windows.shape[2])
         for metric in self.metrics:
-            self.apply(metric, group, np.arange(block.start, block.stop), actual, forecast)
+            if "quantiles" in metric.inputs and not self.windows.levels:
+                raise HarnessError(f"Metric {metric.name!r} scores quantiles. Give --quantiles.")
+            self.apply(metric, group, np.arange(block.start, block.stop), actual, forecasts)

@@ -1,12 +1,13 @@
-"""Other cuts of a stored run: by category or step, of some methods, in other metrics."""
+"""Other cuts of a stored run: by category, step or origin, of some methods, in other metrics."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from harness.arrays import Bools
 from harness.engine import tables
 from harness.engine.folder import BASELINE_SCORES, SCORES
 from harness.engine.stored import Stored
@@ -67,16 +68,42 @@ def by_category(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -
 def by_step(
     stored: Stored, labels: Sequence[str], columns: Sequence[str], metrics: Sequence[Metric]
 ) -> pa.Table:
-    """Each metric applied to one step at a time. Methods keep their overall order."""
+    """Each metric applied to one step at a time."""
     whole = read_scores(stored, labels, [metric.name for metric in metrics], values=True)
     windows, scorer = whole.windows, Scorer(whole.windows, metrics)
-    substitute = stored.point(SUBSTITUTE, windows) if whole.substituted else None
+    substitute = stored.forecasts(SUBSTITUTE, windows) if whole.substituted else None
     points = [
-        stand_in(stored.point(label, windows), status, substitute)
+        stand_in(stored.forecasts(label, windows), status, substitute)
         for label, status in zip(labels, whole.status, strict=True)
     ]
-    points.append(stored.point(YARDSTICK, windows))
+    points.append(stored.forecasts(YARDSTICK, windows))
     horizons = np.array([group.horizon for group in windows.panel.groups])[windows.group_codes]
+
+    def at(step: int) -> tuple[Scores, Bools]:
+        each = [scorer.score(point, step) for point in points]
+        values = {name: np.array([scores[name] for scores in each])[:-1] for name in whole.values}
+        return replace(whole, values=values, naive2=each[-1]), horizons >= step
+
+    return _along("step", windows.longest_horizon, at, whole, columns)
+
+
+def by_origin(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -> pa.Table:
+    """Origins go by their number, from 1 for the earliest, as each series has its own lengths."""
+    whole = read_scores(stored, labels, leaderboard.metrics_behind(columns))
+    numbers = whole.windows.numbers
+    return _along(
+        "origin", numbers.max(), lambda number: (whole, numbers == number), whole, columns
+    )
+
+
+def _along(
+    key: str,
+    last: int,
+    at: Callable[[int], tuple[Scores, Bools]],
+    whole: Scores,
+    columns: Sequence[str],
+) -> pa.Table:
+    """A row for each group, method (in their overall order) and `key` from 1 to `last`."""
     found: dict[tuple[str, str], list[Row]] = {
         (group, row["method"]): []
         for group, block in whole.groups()
@@ -84,11 +111,9 @@ def by_step(
             leaderboard.summarise(whole, block, columns[:1]), columns[0], whole.best
         )
     }
-    for step in range(1, windows.longest_horizon + 1):
-        each = [scorer.score(point, step) for point in points]
-        values = {name: np.array([scores[name] for scores in each])[:-1] for name in whole.values}
-        at_step = replace(whole, values=values, naive2=each[-1])
+    for position in range(1, last + 1):
+        scores, among = at(position)
         for group, block in whole.groups():
-            for row in leaderboard.summarise(at_step, block, columns, horizons >= step):
-                found[group, row["method"]].append({"group": group, "step": step, **row})
-    return as_table([row for rows in found.values() for row in rows], ["group", "step"], columns)
+            for row in leaderboard.summarise(scores, block, columns, among):
+                found[group, row["method"]].append({"group": group, key: position, **row})
+    return as_table([row for rows in found.values() for row in rows], ["group", key], columns)

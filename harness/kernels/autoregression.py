@@ -1,0 +1,20 @@
+"""The linear recursion behind forecasts, psi weights, integration and the sieve bootstrap."""
+
+import numpy as np
+
+from harness.arrays import Floats
+from harness.kernels.jit import kernel
+
+
+@kernel("(f8[::1], f8[::1], f8[::1])")
+def extend(coefficients: Floats, past: Floats, inputs: Floats) -> Floats:
+    """Continue `past` by x[t] = inputs[t] + sum(coefficients[j - 1] * x[t - j]), 0 before it."""
+    out = np.zeros(len(inputs))
+    for t in range(len(inputs)):
+        total = inputs[t]
+        for lag in range(1, min(len(coefficients), len(past) + t) + 1):
+            total += coefficients[lag - 1] * (
+                out[t - lag] if lag <= t else past[len(past) + t - lag]
+            )
+        out[t] = total
+    return out

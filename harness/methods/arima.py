@@ -1,0 +1,335 @@
+"""Seasonal ARIMA, with regressors."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from harness import kernels
+from harness.arrays import Floats, as_levels
+from harness.errors import HarnessError, whole_number
+from harness.methods import arima_search, gaps, intervals
+from harness.methods.arima_estimation import Estimate, Orders, Problem, difference, polynomial
+from harness.methods.autoregression import psi_variances
+from harness.methods.contract import (
+    NO_LEVELS,
+    Covariates,
+    Forecast,
+    as_history,
+    simplified,
+)
+from harness.methods.registry import built_in
+
+Order = Sequence[int] | None
+
+LONGEST_PERIOD = 350
+# The filter for gaps takes time in the square of the period; above this, they are filled instead.
+_LONGEST_PERIOD_WITH_GAPS = 24
+
+
+class Fit:
+    """One fitted model."""
+
+    def __init__(self, problem: Problem, estimate: Estimate, reason: str | None) -> None:
+        self._problem, self._estimate, self.reason = problem, estimate, reason
+        self._setup = problem.setup(estimate.orders.constant)
+        p, q, seasonal_p, seasonal_q, self.constant = estimate.orders
+        self.order, self.seasonal_order = (
+            (p, problem.d, q),
+            (seasonal_p, problem.seasonal_d, seasonal_q),
+        )
+        self.aicc, self.loglik = estimate.criterion, -estimate.deviance / 2
+
+    @property
+    def name(self) -> str:
+        name = "ARIMA({},{},{})".format(*self.order)
+        if any(self.seasonal_order):
+            name += "({},{},{})".format(*self.seasonal_order) + f"[{self._problem.period}]"
+        extras = ["mean" if len(self._problem.differencing) == 1 else "drift"] * self.constant
+        extras += ["regressors"] * bool(self._setup.kept)
+        return f"{name} with {' and '.join(extras)}" if extras else name
+
+    def __repr__(self) -> str:
+        return f"<{self.name}, AICc {self.aicc:.2f}>"
+
+    @cached_property
+    def params(self) -> dict[str, Any]:
+        """`ar`, `ma`, `seasonal_ar` and `seasonal_ma`, with R's signs; `constant`, the mean of the
+        differenced series; `regressors`; and `variance`, corrected for the number estimated."""
+        factors = np.split(self._factors * self._signs, np.cumsum(self._estimate.orders[:3]))
+        coefficients = self._setup.coefficients(self._estimate.point)
+        regressors = np.zeros(len(self._problem.regressors))
+        regressors[self._setup.kept] = coefficients[int(self.constant) :]
+        freedom = max(self._problem.count - len(self._estimate.point) + 1, 1)
+        return {
+            **dict(zip(("ar", "ma", "seasonal_ar", "seasonal_ma"), factors, strict=True)),
+            "constant": float(coefficients[0]) if self.constant else 0.0,
+            "regressors": regressors,
+            "variance": float(np.square(self.residuals).sum() / freedom),
+        }
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Standardised innovations, after those that differencing takes; 0 at gaps."""
+        return self._evaluate(1)[4] * self._setup.unit
+
+    @property
+    def polynomials(self) -> tuple[Floats, Floats]:
+        """The whole model, differences included: coefficients on lags 1, 2, ... of the series, and
+        on lags 0, 1, ... of the innovations."""
+        p, period = self.params, self._problem.period
+        ar = np.convolve(polynomial(-p["ar"], 1), polynomial(-p["seasonal_ar"], period))
+        ma = np.convolve(polynomial(p["ma"], 1), polynomial(p["seasonal_ma"], period))
+        return np.convolve(ar, self._problem.differencing)[1:], ma
+
+    def forecast(self, horizon: int, regressors: ArrayLike | None = None) -> Floats:
+        """`regressors` has a row per step, if the model was fitted with any."""
+        problem, setup, horizon = self._problem, self._setup, whole_number("horizon", horizon)
+        n, coefficients = len(problem.filled), setup.coefficients(self._estimate.point)
+        future = _as_regressors(regressors, horizon, len(problem.regressors))[setup.kept]
+        if self.constant:
+            future = np.vstack([problem.constant_term(n, n + horizon), future])
+        errors, past = (
+            self._evaluate(horizon)[5] * setup.unit,
+            problem.filled - coefficients @ setup.columns,
+        )
+        if not len(problem.missing):
+            errors = kernels.autoregression.extend(problem.differencing[1:], past, errors)
+        elif len(problem.differencing) > 1:
+            errors += problem.filled[0] - setup.base @ setup.columns[:, 0]
+        return errors + coefficients @ future
+
+    def quantiles(
+        self, horizon: int, levels: ArrayLike, regressors: ArrayLike | None = None
+    ) -> Floats:
+        """Normal ones, which take the estimates as exact. A row per step."""
+        missing = self._problem.missing
+        late = int(np.argmin(np.isnan(missing[::-1]))) if len(missing) else 0
+        variances = (
+            psi_variances(*self.polynomials, late + horizon)[late:] * self.params["variance"]
+        )
+        return intervals.normal(self.forecast(horizon, regressors), variances, as_levels(levels))
+
+    @property
+    def _factors(self) -> Floats:
+        return self._evaluate(1)[3]
+
+    @property
+    def _signs(self) -> Floats:
+        return np.repeat([1.0, -1.0, 1.0, -1.0], self._estimate.orders[:4])
+
+    def _evaluate(self, horizon: int) -> tuple[Any, ...]:
+        problem, arma = self._problem, np.array(self._estimate.orders[:4], dtype=np.int64)
+        return kernels.arima.estimate(
+            self._setup.exact,
+            problem.missing,
+            problem.differencing,
+            arma,
+            problem.period,
+            self._estimate.point.copy(),
+            True,
+            np.inf,
+            np.inf,
+            horizon,
+        )
+
+
+def _check(
+    order: Order,
+    seasonal_order: Order,
+    constant: bool | None,
+    stepwise: bool,
+    regressors: bool = True,
+) -> None:
+    for name, given in (("order", order), ("seasonal_order", seasonal_order)):
+        if given is not None and not (isinstance(given, list | tuple) and len(given) == 3):
+            raise HarnessError(f"{name} must be three numbers, such as (0, 1, 1); got {given!r}.")
+        for number in given or ():
+            whole_number(f"each of {name}", number, least=0)
+    if seasonal_order is not None and order is None:
+        raise HarnessError("seasonal_order needs order too. Omit both to select them.")
+    if not (
+        isinstance(constant, bool | None)
+        and isinstance(stepwise, bool)
+        and isinstance(regressors, bool)
+    ):
+        raise HarnessError("constant, stepwise and regressors must be True or False.")
+    if constant and order and order[1] + (seasonal_order or (0, 0))[1] > 1:
+        raise HarnessError("A model with two differences or more has no constant.")
+
+
+@built_in(missing=True, check=_check)
+def arima(
+    y: Floats,
+    horizon: int,
+    period: int,
+    quantiles: Floats = NO_LEVELS,
+    covariates: Covariates | None = None,
+    order: Order = None,
+    seasonal_order: Order = None,
+    constant: bool | None = None,
+    stepwise: bool = True,
+    regressors: bool = True,
+) -> Forecast:
+    """Seasonal ARIMA, chosen by AICc, with any covariates known in advance as regressors."""
+    past, future = np.empty((0, len(y))), None
+    if regressors and covariates is not None and covariates.future_names:
+        known = np.vstack([covariates.past[:, -len(covariates.future_names) :], covariates.future])
+        complete = np.array(
+            [gaps.fill(c, 1) if not np.isnan(c).all() else np.zeros(len(c)) for c in known.T]
+        )
+        past, future = complete[:, : len(y)], complete[:, len(y) :].T
+    fitted = _fit(y, period, past, order, seasonal_order, constant, stepwise)
+    spread = fitted.quantiles(horizon, quantiles, future) if len(quantiles) else None
+    return Forecast(
+        fitted.forecast(horizon, future), spread, simplified(fitted.name, fitted.reason)
+    )
+
+
+def fit(
+    y: ArrayLike,
+    period: int,
+    order: Order = None,
+    seasonal_order: Order = None,
+    constant: bool | None = None,
+    *,
+    stepwise: bool = True,
+    regressors: ArrayLike | None = None,
+) -> Fit:
+    """Fit the given order to y or, without one, select it by AICc.
+
+    With a given order, `constant` defaults to a mean if there are no differences. `regressors` has
+    a row per value. Unlike the method `arima`, this refuses an order that the series cannot have.
+    """
+    history, period = as_history(y)[0], whole_number("period", period)
+    _check(order, seasonal_order, constant, stepwise)
+    fitted = _fit(
+        history,
+        period,
+        _as_regressors(regressors, len(history)),
+        order,
+        seasonal_order,
+        constant,
+        stepwise,
+    )
+    if order and (fitted.order, fitted.seasonal_order) != (
+        tuple(order),
+        tuple(seasonal_order or (0, 0, 0)),
+    ):
+        raise HarnessError(f"Cannot fit that order: {fitted.reason}. Omit `order` to select one.")
+    return fitted
+
+
+def _as_regressors(given: ArrayLike | None, rows: int, count: int | None = None) -> Floats:
+    """A row per regressor."""
+    matrix = np.empty((rows, 0)) if given is None else np.array(given, dtype=np.float64)
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if (
+        matrix.ndim != 2
+        or len(matrix) != rows
+        or count not in (None, matrix.shape[1])
+        or not np.isfinite(matrix).all()
+    ):
+        columns = "" if count is None else f" and {count} columns"
+        raise HarnessError(
+            f"regressors must be finite numbers, in {rows} rows{columns}; got shape {matrix.shape}."
+        )
+    return np.ascontiguousarray(matrix.T)
+
+
+def _fit(
+    y: Floats,
+    period: int,
+    regressors: Floats,
+    order: Order,
+    seasonal_order: Order,
+    constant: bool | None,
+    stepwise: bool,
+) -> Fit:
+    reason = f"no season for a period above {LONGEST_PERIOD}" if period > LONGEST_PERIOD else None
+    period, filled = 1 if reason else period, y
+    if np.isnan(y).any():
+        y = gaps.trim(y)
+        filled, regressors = gaps.fill(y, period), regressors[:, -len(y) :]
+        if not np.isnan(y).any():
+            y = filled
+        elif period > _LONGEST_PERIOD_WITH_GAPS or np.isnan(y).mean() > 0.8:
+            y, reason = filled, reason or "gaps filled"
+
+    if order is not None:
+        (p, d, q), (seasonal_p, seasonal_d, seasonal_q) = order, seasonal_order or (0, 0, 0)
+        orders = Orders(
+            p, q, seasonal_p, seasonal_q, d + seasonal_d == 0 if constant is None else constant
+        )
+        if period == 1 and any(seasonal_order or ()):
+            reason = reason or "no season at period 1"
+            return Fit(
+                *_given(
+                    y,
+                    filled,
+                    regressors,
+                    orders._replace(seasonal_p=0, seasonal_q=0),
+                    d,
+                    0,
+                    1,
+                    stepwise,
+                    reason,
+                )
+            )
+        return Fit(*_given(y, filled, regressors, orders, d, seasonal_d, period, stepwise, reason))
+    return Fit(*_selected(y, filled, regressors, period, constant, stepwise, reason))
+
+
+def _given(
+    y: Floats,
+    filled: Floats,
+    regressors: Floats,
+    orders: Orders,
+    d: int,
+    seasonal_d: int,
+    period: int,
+    stepwise: bool,
+    reason: str | None,
+) -> tuple[Problem, Estimate, str | None]:
+    if np.count_nonzero(~np.isnan(y)) - d - seasonal_d * period > sum(orders):
+        problem = Problem(y, filled, regressors, d, seasonal_d, period)
+        # The likelihood often has several optima, and one model can afford a second start.
+        estimates = (problem.estimate(orders, warm=warm) for warm in (True, False))
+        return problem, min(estimates, key=lambda estimate: estimate.deviance), reason
+    return _selected(y, filled, regressors, period, None, stepwise, "too short for that order")
+
+
+def _selected(
+    y: Floats,
+    filled: Floats,
+    regressors: Floats,
+    period: int,
+    constant: bool | None,
+    stepwise: bool,
+    reason: str | None,
+) -> tuple[Problem, Estimate, str | None]:
+    size, tested = float(np.abs(filled).max()), filled
+    if len(regressors):  # the tests are for the regression's errors
+        setup = Problem(filled, filled, regressors, 0, 0, 1).setup(True)
+        tested = filled - setup.base @ setup.columns
+    observed = np.count_nonzero(~np.isnan(y))
+    seasonal_d = arima_search.seasonal_differences(tested, period) if observed > period + 4 else 0
+    # Filled values would make the series look smoother than it is.
+    rest = difference(
+        tested if y is filled else np.where(np.isnan(y), np.nan, tested), 0, seasonal_d, period
+    )
+    rest = rest if y is filled else rest[~np.isnan(rest)]
+    d = arima_search.plain_differences(rest, size) if len(rest) else 0
+    problem = Problem(y, filled, regressors, d, seasonal_d, period)
+    allowed = d + seasonal_d < 2
+    if arima_search.is_constant(problem.differenced, size) or problem.count < 3:
+        flat = d + seasonal_d == 0 and arima_search.is_constant(filled, size)
+        estimate = problem.estimate(Orders(0, 0, 0, 0, allowed and constant is not False))
+        return (
+            problem,
+            estimate,
+            reason or ("constant" if flat else "too short" if problem.count < 3 else None),
+        )
+    return problem, arima_search.select(problem, constant and allowed, stepwise), reason

@@ -1,0 +1,94 @@
+"""Choosing an ARIMA model (Hyndman and Khandakar, 2008), as R's auto.arima does today."""
+
+import itertools
+
+import numpy as np
+
+from harness import kernels
+from harness.arrays import Floats
+from harness.methods.arima_estimation import Estimate, Orders, Problem
+
+_KPSS_CRITICAL = 0.463  # at 5%
+_SEASONAL_STRENGTH = 0.64
+_MOST_MODELS = 94
+_MOVES = ((-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
+
+
+def is_constant(values: Floats, size: float) -> bool:
+    """But for rounding in data of that size."""
+    return values.max() - values.min() <= 1e-14 * size
+
+
+def seasonal_differences(y: Floats, period: int) -> int:
+    """1 if STL finds a strong season."""
+    if period == 1 or len(y) <= 2 * period or is_constant(y, abs(y[0])):
+        return 0
+    trend, seasonal = kernels.stl.decompose(y, period, 11)
+    detrended = y - trend
+    return int(np.var(detrended - seasonal) < (1 - _SEASONAL_STRENGTH) * np.var(detrended))
+
+
+def plain_differences(y: Floats, size: float) -> int:
+    """As many, up to 2, as it takes for the KPSS test to accept a constant level."""
+    for d in range(2):
+        if is_constant(y, size) or kernels.arima.kpss(y) <= _KPSS_CRITICAL:
+            return d
+        y = y[1:] - y[:-1]
+    return 2
+
+
+def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
+    """The model with the lowest AICc that the search finds. `constant` None leaves that open."""
+    n, period = problem.observed, problem.period
+    seasonal = min(2, n // (3 * period)) if period > 1 else 0
+    plain = min(5, n // 3, period - 1 if seasonal else 5)
+    allowed = problem.d + problem.seasonal_d < 2
+    constants = [True, False] if constant is None and allowed else [bool(constant)]
+    # On a long series, candidates are compared by their conditional sums of squares.
+    exact = len(problem.filled) <= 150 and period <= 12
+    tried: dict[Orders, Estimate] = {}
+    best: Estimate | None = None
+
+    def improves(orders: Orders) -> bool:
+        nonlocal best
+        inside = min(orders[:4]) >= 0 and max(orders[:2]) <= plain and max(orders[2:4]) <= seasonal
+        if orders in tried or not inside or (stepwise and len(tried) >= _MOST_MODELS):
+            return False
+        lowest = best.criterion if best else np.inf
+        found = tried[orders] = problem.estimate(orders, exact, lowest)
+        if better := found.clear and found.criterion < lowest:
+            best = found
+        return better
+
+    if stepwise:
+        two, one, once = min(2 if n >= 10 else 1, plain), min(1, plain), min(1, seasonal)
+        first = once if n >= 10 else 0
+        current = Orders(two, two, first, first, constants[0])
+        for start in [current[:4], (0, 0, 0, 0), (one, 0, once, 0), (0, one, 0, once)]:
+            if improves(orders := Orders._make((*start, constants[0]))):
+                current = orders
+        if improves(Orders(0, 0, 0, 0, constants[-1])):
+            current = Orders(0, 0, 0, 0, constants[0])  # R goes on with the constant all the same
+        while better := next(filter(improves, _neighbours(current, len(constants) > 1)), None):
+            current = better
+    else:
+        for arma in itertools.product(
+            *(range(most + 1) for most in (plain, plain, seasonal, seasonal))
+        ):
+            for with_constant in constants if sum(arma) <= 5 else ():
+                improves(Orders._make((*arma, with_constant)))
+
+    if not exact:
+        ranked = sorted((e for e in tried.values() if e.clear), key=lambda e: e.criterion)
+        refits = (problem.estimate(estimate.orders) for estimate in ranked)
+        best = next((refit for refit in refits if refit.clear and refit.criterion < np.inf), None)
+    return best or problem.estimate(Orders(0, 0, 0, 0, constants[0]))
+
+
+def _neighbours(orders: Orders, either_constant: bool) -> list[Orders]:
+    p, q, seasonal_p, seasonal_q, constant = orders
+    return [
+        *(Orders(p, q, seasonal_p + i, seasonal_q + j, constant) for i, j in _MOVES),
+        *(Orders(p + i, q + j, seasonal_p, seasonal_q, constant) for i, j in _MOVES),
+        *[Orders(p, q, seasonal_p, seasonal_q, not constant)] * either_constant,
+    ]

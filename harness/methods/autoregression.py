@@ -1,0 +1,97 @@
+"""Autoregression by least squares."""
+
+import numpy as np
+
+from harness import kernels
+from harness.arrays import Floats
+from harness.errors import HarnessError, whole_number
+from harness.methods import intervals
+from harness.methods.contract import NO_LEVELS, Forecast, simplified
+from harness.methods.registry import built_in
+
+_NONE = np.empty(0)
+_LONGEST_SEASON = 200  # a longer period is not reached for by default
+
+
+def psi_variances(ar: Floats, ma: Floats, horizon: int) -> Floats:
+    """The variance of each step's error, for a unit innovation variance. `ma` starts with its 1."""
+    impulse = np.zeros(horizon)
+    impulse[: len(ma)] = ma[:horizon]
+    return np.cumsum(np.square(kernels.autoregression.extend(ar, _NONE, impulse)))
+
+
+def _check(order: int | None, max_order: int | None, criterion: str) -> None:
+    for name, value in (("order", order), ("max_order", max_order)):
+        if value is not None:
+            whole_number(name, value, least=0)
+    if criterion not in ("aic", "bic"):
+        raise HarnessError(f"criterion must be 'aic' or 'bic'; got {criterion!r}.")
+
+
+@built_in(check=_check)
+def ar(
+    y: Floats,
+    horizon: int,
+    period: int,
+    quantiles: Floats = NO_LEVELS,
+    order: int | None = None,
+    max_order: int | None = None,
+    criterion: str = "aic",
+) -> Forecast:
+    """Autoregression with an intercept, by least squares, with its order chosen by AIC or BIC."""
+    n, centre = len(y), y[0] + (y - y[0]).mean()
+    unit = np.abs(y - centre).max() or 1.0
+    x, most = (y - centre) / unit, (n - 1) // 4  # leaves three equations for each coefficient
+    if order is None:
+        usual = max(int(10 * np.log10(n)), period + 1 if period <= _LONGEST_SEASON else 0)
+        chosen, reason = (
+            _select(x, min(usual if max_order is None else max_order, most), criterion),
+            None,
+        )
+    else:
+        chosen = min(order, max(n - 2, 0) // 2)
+        reason = "too short for that order" if chosen < order else None
+
+    while True:
+        design = _lagged(x, chosen)
+        solution = np.linalg.lstsq(design[:, :-1], design[:, -1], rcond=1e-12)[0]
+        coefficients = solution[1:].astype(np.float64)
+        path = kernels.autoregression.extend(coefficients, x, np.full(horizon, solution[0]))
+        # Least squares may explode. No order is chosen that outruns the history's range each step.
+        if (
+            order is not None
+            or (np.abs(path - x[-1]) <= np.ptp(x) * np.arange(2, horizon + 2)).all()
+        ):
+            break
+        chosen, reason = chosen - 1, "explosive"
+    point = centre + unit * path
+    spread = None
+    if len(quantiles):
+        squares = np.square(design[:, -1] - design[:, :-1] @ solution).sum() * unit**2
+        variance = squares / max(len(design) - len(solution), 1)
+        spread = intervals.normal(
+            point, variance * psi_variances(coefficients, np.ones(1), horizon), quantiles
+        )
+    return Forecast(point, spread, simplified(f"AR({chosen})", reason))
+
+
+def _lagged(x: Floats, order: int) -> Floats:
+    """Columns: 1, lags 1 to `order`, and the value itself."""
+    windows = np.lib.stride_tricks.sliding_window_view(x, order + 1)
+    return np.column_stack(
+        [np.ones(len(windows)), windows[:, -2::-1] if order else windows[:, :0], windows[:, -1]]
+    )
+
+
+def _select(x: Floats, most: int, criterion: str) -> int:
+    """Over one sample, so that orders are comparable. One QR gives all their sums of squares."""
+    if not most:
+        return 0
+    design = _lagged(x, most)
+    n, explained = len(design), np.square(np.asarray(np.linalg.qr(design, mode="r"))[:, -1])
+    squares = np.maximum(np.cumsum(explained[::-1])[::-1][1:], n * 1e-24)
+    return int(
+        np.argmin(
+            n * np.log(squares) + np.arange(most + 1) * (2 if criterion == "aic" else np.log(n))
+        )
+    )

@@ -1,0 +1,55 @@
+"""Methods for demand that is mostly zero."""
+
+import numpy as np
+
+from harness.arrays import Floats
+from harness.errors import HarnessError
+from harness.methods.contract import NO_LEVELS, Forecast
+from harness.methods.registry import built_in
+
+
+def _check(variant: str, alpha: float, beta: float) -> None:
+    if variant not in ("classic", "sba", "tsb"):
+        raise HarnessError(f"variant must be 'classic', 'sba' or 'tsb'; got {variant!r}.")
+    if not all(isinstance(value, int | float) and 0 < value <= 1 for value in (alpha, beta)):
+        raise HarnessError(f"alpha and beta must lie in (0, 1]; got {alpha!r} and {beta!r}.")
+
+
+@built_in(check=_check)
+def croston(
+    y: Floats,
+    horizon: int,
+    period: int,
+    quantiles: Floats = NO_LEVELS,
+    variant: str = "classic",
+    alpha: float = 0.1,
+    beta: float = 0.1,
+) -> Forecast:
+    """Croston's method: the smoothed size of a demand, over the smoothed time between demands.
+
+    "sba" takes off its bias (Syntetos and Boylan, 2005), and "tsb" smooths the chance of a demand
+    instead of the time (Teunter, Syntetos and Babai, 2011). alpha is for sizes, beta for timing.
+    """
+    times = np.flatnonzero(y)
+    if not len(times):
+        return Forecast(np.zeros(horizon), np.zeros((horizon, len(quantiles))))
+    if variant == "tsb":
+        chance = _smoothed((y != 0).astype(np.float64), beta)
+    else:
+        chance = (1 - beta / 2 if variant == "sba" else 1) / _smoothed(
+            np.diff(times, prepend=-1.0), beta
+        )
+    point = np.full(horizon, chance * _smoothed(y[times], alpha))
+    if not len(quantiles):
+        return Forecast(point)
+    # Nothing, or with that chance a demand like any of the past ones.
+    weights = np.append(np.full(len(times), chance / len(times)), max(1 - chance, 0))
+    spread = np.quantile(np.append(y[times], 0), quantiles, weights=weights, method="inverted_cdf")
+    return Forecast(point, np.tile(spread, (horizon, 1)))
+
+
+def _smoothed(values: Floats, weight: float) -> float:
+    """Simple smoothing from the first value."""
+    return values[0] + (weight * (1 - weight) ** np.arange(len(values))[::-1]) @ (
+        values - values[0]
+    )

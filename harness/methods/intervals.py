@@ -1,0 +1,47 @@
+"""Quantiles from a normal distribution, or from simulated futures."""
+
+import functools
+from statistics import NormalDist
+
+import numpy as np
+
+from harness.arrays import Floats
+
+PATHS = 4000
+_MOST_SHOCKS = 10_000_000
+
+
+def deviates(levels: Floats) -> Floats:
+    """The standard normal's quantiles."""
+    return np.array([*map(NormalDist().inv_cdf, levels.tolist())])
+
+
+def normal(point: Floats, variances: Floats, levels: Floats) -> Floats:
+    return point[:, None] + np.sqrt(variances)[:, None] * deviates(levels)
+
+
+@functools.lru_cache(maxsize=8)
+def _shocks(horizon: int, paths: int) -> Floats:
+    paths = max(min(paths, _MOST_SHOCKS // horizon), 200) // 4 * 4
+    evenly = np.tile(deviates((np.arange(paths) + 0.5) / paths), (horizon, 1))
+    return np.random.default_rng(0).permuted(evenly, axis=1)
+
+
+def shocks(horizon: int, paths: int = PATHS) -> Floats:
+    """Standard normal draws, a row per step. They are the same for every series and seed, and each
+    row is evenly spread (a Latin hypercube), which leaves little error of simulation."""
+    return _shocks(horizon, paths).copy()
+
+
+def empirical(draws: Floats, levels: Floats) -> Floats:
+    """Each row's quantiles, among its finite values."""
+    ordered = np.sort(np.where(np.isfinite(draws), draws, np.nan), axis=1)
+    counts = np.count_nonzero(~np.isnan(ordered), axis=1)[:, None]
+    positions = np.clip(levels * counts - 0.5, 0, np.maximum(counts - 1, 0))
+    below, above = (
+        np.take_along_axis(ordered, side(positions).astype(int), axis=1)
+        for side in (np.floor, np.ceil)
+    )
+    return np.maximum.accumulate(
+        below + (above - below) * (positions % 1), axis=1
+    )  # despite rounding
