@@ -14,6 +14,8 @@ from harness.data.windows import Windows
 from harness.errors import HarnessError
 from harness.files import replacing
 
+_OWN_COLUMNS = ("unique_id", "ds", "y", "step", "forecast", "group", "category")
+
 
 def write(windows: Windows, path: Path, overwrite: bool) -> tuple[Path, Path]:
     """The histories, and beside them a template with a row for each forecast wanted."""
@@ -25,6 +27,8 @@ def write(windows: Windows, path: Path, overwrite: bool) -> tuple[Path, Path]:
             raise HarnessError(
                 f"{file} exists. Choose another --out, or replace it with --overwrite."
             )
+    if clashes := [name for name in windows.panel.covariates.names if name in _OWN_COLUMNS]:
+        raise HarnessError(f"The export needs the name {clashes[0]!r}. Rename that covariate.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         for file, future in files.items():
@@ -63,8 +67,7 @@ def _rows(windows: Windows, group: Group, rows: slice, future: bool) -> pa.Table
         if panel.categories.null_count < len(panel):
             columns["category"] = panel.categories.take(series)
     names, known, covariates = panel.covariates
-    for name, column in list(zip(names, covariates, strict=True))[
-        len(names) - known if future else 0 :
-    ]:
+    first = len(names) - known if future else 0  # the future of a past covariate is held back
+    for name, column in zip(names[first:], covariates[first:], strict=True):
         columns[name] = pa.array(column[where], from_pandas=True)
     return pa.table(columns)

@@ -1,7 +1,6 @@
 """Forecasts made elsewhere, joined to a run's windows by id and time, never by row order."""
 
 import hashlib
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,33 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from harness.arrays import Floats, Ints
+from harness.arrays import Bools, Floats, Ints
 from harness.data import catalogue, originals, readers
+from harness.data.calendar import Stamps
 from harness.data.downloads import converted
 from harness.data.panel import ranges, unnest
-from harness.data.readers import cells, dates, layouts, roles
+from harness.data.readers import cells, dates, forecasts, layouts
 from harness.data.readers.options import Reading
 from harness.data.windows import Windows
 from harness.errors import HarnessError, some
 
 COMPETITION = "competition"  # the source of an original entry
-
-_FORECAST_NAMES = (
-    "forecast",
-    "point_forecast",
-    "yhat",
-    "y_hat",
-    "y_pred",
-    "prediction",
-    "predictions",
-    "pred",
-    "mean",
-    ".mean",
-)
-_NOT_FORECASTS = re.compile(
-    r"|.*-(lo|hi)-[\d.]+|(lo|hi)[ ._][\d.]+|q?0?\.\d+|unnamed: 0|__index_level_\d__|index",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -85,113 +68,42 @@ def read(source: Any, windows: Windows, reading: Reading) -> list[Entry]:
         else name
     )
     with readers.naming(source):
-        given = cells.read(source)
-        table, keys = _long_form(given, windows, reading)
-        series = (
-            pc.index_in(table["id"], windows.panel.ids).fill_null(-1).to_numpy().astype(np.int64)
-        )
-        extra = table["id"].filter(series < 0).unique().to_pylist()
-        if len(extra) == len(table["id"].unique()):
-            raise HarnessError(
-                f"None of its ids ({some(extra)}) is one of this run's "
-                f"({some(windows.ids[:3].to_pylist(), len(windows.panel))})."
-            )
-        notes = [f"{len(extra):,} ids that are not in this run were ignored: {some(extra)}"] * bool(
-            extra
-        )
-        table, series = table.filter(series >= 0), series[series >= 0]
+        table, models, notes = forecasts.long_form(cells.read(source), windows.panel, reading)
+        table, series = _of_this_run(table, windows, notes)
         entries = []
         for method, mask in _methods(table).items():
-            part = table.filter(mask)
-            rows, steps, kept = _locate(part, series[mask], windows, reading, notes)
+            part, own_notes = table.filter(mask), list(notes)
+            rows, steps, kept = _locate(part, series[mask], windows, reading, own_notes)
             if "actual" in part.column_names:
                 _check_actuals(part["actual"].to_numpy()[kept], rows, steps, windows)
-            for column, key in keys.items():
+            for column, model in models.items():
                 point = np.full((len(windows), windows.longest_horizon), np.nan)
                 point[rows, steps - 1] = part[column].to_numpy()[kept]
-                label = ":".join(filter(None, [name, method, key]))
-                entries.append(Entry(label, where, point, tuple(dict.fromkeys(notes))))
+                label = ":".join(filter(None, [name, method, model]))
+                entries.append(Entry(label, where, point, (*own_notes, *_absent(point, windows))))
     return entries
 
 
-def _long_form(
-    given: cells.Cells, windows: Windows, reading: Reading
-) -> tuple[pa.Table, dict[str, str]]:
-    """Columns id and whichever it has of method, origin, cutoff, step, time and actual; then the
-    forecasts, whose columns are returned with the name, if any, that they had."""
-    table = given.whole()
-    names = table.column_names
-    if len(set(names)) < len(names):
-        raise HarnessError("Two of its columns have one name. Rename them.")
-    kinds = {name: roles.column_kind(table[name]) for name in names}
-    usual = {
-        "id": [*filter(None, [(reading.id_column or "").lower()]), *cells.ID_NAMES],
-        "method": ("method", "model", ".model"),
-        "origin": ("origin",),
-        "cutoff": ("cutoff",),
-        "step": ("step", "h", "horizon"),
-        "time": [*filter(None, [(reading.time_column or "").lower()]), *roles.TIME_NAMES],
-    }
-    found = {
-        key: name
-        for key, options in usual.items()
-        if (name := roles.named(names, options)) is not None
-    }
-    for key, kind in (("id", "text"), ("time", "date")):
-        if key not in found and (
-            free := [n for n in names if kinds[n] == kind and n not in found.values()]
-        ):
-            found[key] = free[0]
-    if "id" not in found and len(windows.panel) > 1:
-        raise HarnessError("It has no column of series ids. Name that column unique_id.")
-    taken = [*found.values(), *windows.panel.covariates.names]
-    numeric = [
-        n
-        for n in names
-        if kinds[n] == "number" and n not in taken and not _NOT_FORECASTS.fullmatch(n)
-    ]
-    actual = roles.named(numeric, ("y", "actual", "target")) if len(numeric) > 1 else None
-    plain = roles.named(
-        numeric, _FORECAST_NAMES if len(numeric) > 1 else (*_FORECAST_NAMES, "y", "value", "target")
-    )
-    forecasts = [plain] if plain else [name for name in numeric if name != actual]
-    if not forecasts:
-        raise HarnessError("It has no column of forecasts.")
+def _of_this_run(table: pa.Table, windows: Windows, notes: list[str]) -> tuple[pa.Table, Ints]:
+    """The rows whose ids the run has, and their series."""
+    series = pc.index_in(table["id"], windows.panel.ids).fill_null(-1).to_numpy().astype(np.int64)
+    known = series >= 0
+    extra = table["id"].filter(~known).unique().to_pylist()
+    if not known.any():
+        ours = some(windows.ids[:3].to_pylist(), len(windows.panel))
+        raise HarnessError(f"None of its ids ({some(extra)}) is one of this run's ({ours}).")
+    if extra:
+        notes.append(f"{len(extra):,} ids that are not in this run were ignored: {some(extra)}")
+    return table.filter(known), series[known]
 
-    parsed = layouts.parse_numbers(
-        table, [*forecasts, *filter(None, [actual])], [found.get("id")], given, reading.decimal
-    )
-    columns = {key: table[name] for key, name in found.items()}
-    columns["id"] = (
-        layouts.as_text(columns["id"])
-        if "id" in found
-        else windows.panel.ids.take(np.zeros(len(table), np.int64))
-    )
-    long = pa.table(columns)
-    dated = all(cells.kind_of(name) == "date" for name in forecasts)
-    steps = roles.step_numbers(forecasts)
-    wide = (dated or steps) and not {"step", "time"} & set(found)
-    if wide:
-        row, column = np.nonzero(~np.isnan(matrix := np.array(parsed[: len(forecasts)]).T))
-        key, marks = (
-            ("time", pa.array(forecasts))
-            if dated
-            else ("step", pa.array(np.array(steps) - min(steps or [0]) + 1))
-        )
-        long, keys = (
-            long.take(row)
-            .append_column(key, marks.take(column))
-            .append_column("0", [matrix[row, column]]),
-            {"0": ""},
-        )
-    else:
-        keys = {str(i): "" if plain else name for i, name in enumerate(forecasts)}
-        for key, values in zip([*keys, *["actual"] * bool(actual)], parsed, strict=True):
-            long = long.append_column(key, [values])
-        long = long.filter(pc.or_(long["id"].is_valid(), ~np.isnan(parsed[0])))
-    if long["id"].null_count or not len(long):
-        raise HarnessError("It has forecasts with no id." if len(long) else "It has no forecasts.")
-    return long, keys
+
+def _absent(point: Floats, windows: Windows) -> list[str]:
+    """A note on the series with no forecast at all, in the groups that were entered."""
+    given = ~np.isnan(point).all(axis=1)
+    entered = np.isin(windows.group_codes, windows.group_codes[given])
+    series = np.setdiff1d(windows.series[entered], windows.series[given])
+    names = some(windows.panel.ids.take(series[:5]).to_pylist(), len(series))
+    return [f"{len(series):,} series have no forecast: {names}"] if len(series) else []
 
 
 def _methods(table: pa.Table) -> dict[str, Any]:
@@ -204,72 +116,104 @@ def _methods(table: pa.Table) -> dict[str, Any]:
 
 def _locate(
     table: pa.Table, series: Ints, windows: Windows, reading: Reading, notes: list[str]
-) -> tuple[Ints, Ints, Any]:
+) -> tuple[Ints, Ints, Bools]:
     """The window and step of the rows that this run asks for, and which rows those are."""
-    panel, has = windows.panel, set(table.column_names)
-    last_origin = np.zeros(len(panel), dtype=np.int64)
-    last_origin[windows.series] = windows.origins
-    if "origin" in has:
-        origins = _whole_numbers(table, "origin")
-    elif (
-        "cutoff" in has
-        and (cutoffs := _positions(table, "cutoff", series, windows, reading)) is not None
-    ):
-        origins = cutoffs + 1
-    elif len(np.unique(windows.series)) < len(windows):
-        raise HarnessError("This run has several origins, so it needs a column origin or cutoff.")
-    else:
-        origins = last_origin[series]
+    panel = windows.panel
+    origins = _origins(table, series, windows, reading)
     rows = windows.find(series, origins)
-    if not (asked := rows >= 0).any():
+    asked = rows >= 0
+    if not asked.any():
+        ours = some(windows.origins[windows.series == series[0]].tolist()) or "none"
         raise HarnessError(
-            f"Series {table['id'][0]} is forecast from {origins[0]:,} values, "
-            "and this run cuts it after "
-            f"{last_origin[series[0]]:,}. "
-            "Run it under the protocol that the forecasts were made for."
+            f"Series {table['id'][0]} is forecast from {origins[0]:,} values, and this run cuts "
+            f"it after {ours}. Run it under the protocol that the forecasts were made for."
         )
-    notes += [f"{np.count_nonzero(~asked):,} rows at other origins were ignored"] * (
-        not asked.all()
-    )
+    if not asked.all():
+        notes.append(f"{np.count_nonzero(~asked):,} rows at other origins were ignored")
 
-    positions = _positions(table, "time", series, windows, reading) if "time" in has else None
-    if positions is not None:
-        steps = positions - origins + 1
-        if not panel.has_times and (first := steps[asked].min()) != 1:
-            # The data have only positions, so counting from 0 or from the origin is as good.
-            steps = positions + 1 if positions[asked].min() == 0 else steps + (first == 0)
-    elif "step" in has:
-        steps = _whole_numbers(table, "step")
-    else:
-        times = (
-            [dates.parse(layouts.flat(table["time"]), reading.date_format).instants]
-            if "time" in has
-            else []
-        )
-        order = np.lexsort([*times, rows])
-        steps, sizes = np.empty(len(rows), dtype=np.int64), np.unique(rows, return_counts=True)[1]
-        steps[order] = ranges(np.ones_like(sizes), sizes)
-        notes.append(
-            f"its steps are taken in {'date' if 'time' in has else 'row'} order within each series"
-        )
-
-    if (outside := asked & ((steps < 1) | (origins + steps > panel.lengths[series]))).any():
+    steps = _steps(table, series, origins, rows, windows, reading, notes)
+    outside = asked & ((steps < 1) | (origins + steps > panel.lengths[series]))
+    if outside.any():
         at = int(outside.argmax())
-        time = f" (time {table['time'][at]})" if "time" in has else ""
+        time = f" (time {table['time'][at]})" if "time" in table.column_names else ""
         raise HarnessError(
-            f"Series {table['id'][at]} has a forecast for step {steps[at]}{time}, "
-            "outside this run's "
-            "test part. `harness export` writes the training part, and the rows to fill in."
+            f"Series {table['id'][at]} has a forecast for step {steps[at]}{time}, outside this "
+            "run's test part. `harness export` writes the training part, and the rows to fill in."
         )
-    cells_, counts = np.unique((rows * (steps.max() + 1) + steps)[asked], return_counts=True)
-    if len(repeated := np.unique(cells_[counts > 1] // (steps.max() + 1))):
-        names = windows.ids.take(repeated).unique().to_pylist()
+    width = steps.max() + 1
+    places, counts = np.unique((rows * width + steps)[asked], return_counts=True)
+    if (counts > 1).any():
+        names = windows.ids.take(places[counts > 1] // width).unique().to_pylist()
         raise HarnessError(
             f"It has more than one forecast for a step of {some(names)}. Remove the duplicates."
         )
     horizons = np.array([group.horizon for group in panel.groups])[panel.group_codes[series]]
     kept = asked & (steps <= horizons)
     return rows[kept], steps[kept], kept
+
+
+def _origins(table: pa.Table, series: Ints, windows: Windows, reading: Reading) -> Ints:
+    """How many values each row was forecast from."""
+    if "origin" in table.column_names:
+        return _whole_numbers(table, "origin")
+    if "cutoff" in table.column_names:
+        cutoffs = _positions(table, "cutoff", series, windows, reading)
+        if cutoffs is not None:
+            return cutoffs + 1
+    if len(np.unique(windows.series)) < len(windows):
+        raise HarnessError("This run has several origins, so it needs a column origin or cutoff.")
+    only = np.zeros(len(windows.panel), dtype=np.int64)
+    only[windows.series] = windows.origins
+    return only[series]
+
+
+def _steps(
+    table: pa.Table,
+    series: Ints,
+    origins: Ints,
+    rows: Ints,
+    windows: Windows,
+    reading: Reading,
+    notes: list[str],
+) -> Ints:
+    """How far ahead each row is: by its time, else by its step, else by its place in order."""
+    timed, asked = "time" in table.column_names, rows >= 0
+    positions = _positions(table, "time", series, windows, reading) if timed else None
+    if positions is not None:
+        steps = positions - origins + 1
+        if windows.panel.has_times or steps[asked].min() == 1:
+            return steps
+        # The data have only positions, so counting from the origin or from 0 is as good.
+        if positions[asked].min() == 0:
+            return positions + 1
+        if steps[asked].min() == 0:
+            notes.append("its times are taken to count from 0")
+            return steps + 1
+        return steps
+    if "step" in table.column_names:
+        return _whole_numbers(table, "step")
+
+    notes.append(f"its steps are taken in {'date' if timed else 'row'} order within each series")
+    times = [_stamps(table, "time", reading.date_format).instants] if timed else []
+    order = np.lexsort([*times, rows])
+    # A repeated row would push every later forecast a step on.
+    for instants in times:
+        repeats = (np.diff(instants[order]) == 0) & (np.diff(rows[order]) == 0) & asked[order][1:]
+        if repeats.any():
+            names = table["id"].take(order[1:][repeats]).unique().to_pylist()
+            raise HarnessError(
+                f"It has more than one forecast for a time of {some(names)}. Remove the duplicates."
+            )
+    steps, sizes = np.empty(len(rows), dtype=np.int64), np.unique(rows, return_counts=True)[1]
+    steps[order] = ranges(np.ones_like(sizes), sizes)
+    return steps
+
+
+def _stamps(table: pa.Table, column: str, date_format: str | None) -> Stamps:
+    if table[column].null_count:
+        raise HarnessError(f"A row has no {column}. Fill it in, or remove the row.")
+    distinct, codes = layouts.encode(table[column])
+    return dates.parse(distinct, date_format).take(codes)
 
 
 def _whole_numbers(table: pa.Table, column: str) -> Ints:
@@ -284,26 +228,24 @@ def _positions(
     table: pa.Table, column: str, series: Ints, windows: Windows, reading: Reading
 ) -> Ints | None:
     """Where in its series each row's time falls, from 0. None for dates, if the data have none."""
-    if table[column].null_count:
-        raise HarnessError(f"A row has no {column}. Fill it in, or remove the row.")
-    panel, (distinct, codes) = windows.panel, layouts.encode(table[column])
-    stamps = dates.parse(distinct, reading.date_format).take(codes)
+    panel = windows.panel
+    numbered = panel.calendars[0].unit == "number"  # where 20011 is no quarter of 2001
+    stamps = _stamps(table, column, dates.NUMBER if numbered else reading.date_format)
     dated, positions = stamps.local.dtype.kind == "M", np.empty(len(series), dtype=np.int64)
     for code, calendar in enumerate(panel.calendars):
         if dated != calendar.is_dated:
             if not panel.has_times:
                 return None
             raise HarnessError(
-                f"Its {column} holds {'dates' if dated else 'numbers'}, "
-                "and the data's times are not. Use a column step instead."
+                f"Its {column} holds {'dates' if dated else 'numbers'}, and the data's times are "
+                "not. Write them as the data do, or use a column step instead."
             )
         own = panel.group_codes[series] == code
         positions[own], off = np.divmod(
             calendar.ticks(stamps.take(own)) - panel.starts[series[own]], calendar.step
         )
-        if (
-            off.any() and calendar.unit != "month"
-        ):  # a quarter may go by its first month or its last
+        # A quarter may go by its first month or its last.
+        if off.any() and calendar.unit != "month":
             raise HarnessError(
                 f"The {column} {stamps.local[own][off.argmax()]} is out of step with the data, "
                 f"which are {calendar}."
@@ -313,15 +255,17 @@ def _positions(
 
 def _check_actuals(given: Floats, rows: Ints, steps: Ints, windows: Windows) -> None:
     """A frame that carries the actuals shows whether it was joined rightly."""
-    ours = windows.panel.values[
-        windows.panel.offsets[windows.series[rows]] + windows.origins[rows] + steps - 1
-    ]
-    if (
-        differs := np.abs(given - ours) > 0.01 * np.abs(ours) + 0.01 * np.nanmean(np.abs(ours))
-    ).mean() > 0.05:
+    cuts = windows.panel.offsets[windows.series[rows]] + windows.origins[rows]
+    ours = windows.panel.values[cuts + steps - 1]
+    both = ~np.isnan(given) & ~np.isnan(ours)
+    if not both.any():
+        return
+    # Loose enough for actuals that were rounded, or a few that were revised.
+    differs = np.abs(given - ours) > 0.01 * (np.abs(ours) + np.abs(ours[both]).mean())
+    if differs[both].mean() > 0.05:
         at = int(differs.argmax())
         raise HarnessError(
             f"Its actual for series {windows.ids[rows[at]]}, step {steps[at]}, is {given[at]:g}, "
-            "and "
-            f"this run's is {ours[at]:g}. It was made for other data, or under another protocol."
+            f"and this run's is {ours[at]:g}. It was made for other data, or under another "
+            "protocol."
         )

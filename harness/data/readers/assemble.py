@@ -19,7 +19,7 @@ from harness.data.panel import ALL, Covariates, Group, Panel, offsets_of, ranges
 from harness.data.readers import dates
 from harness.data.readers.options import Reading
 from harness.data.threads import in_threads
-from harness.errors import HarnessError
+from harness.errors import HarnessError, some
 
 _SAMPLED_SERIES = 200
 
@@ -66,6 +66,7 @@ def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
     ids, id_codes = _distinct([batch.ids for batch in batches])
     times, time_codes = _distinct([batch.times for batch in batches])
     stamps = dates.parse(times, reading.date_format)
+    dates.refuse_counted_dates(stamps, reading.date_format)
     labels = {key: _label_series(key, ids, id_codes, batches) for key in batches[0].labels}
     groups = labels.get("group", pa.repeat(ALL, len(ids)))
     if "group" in labels and (groups.null_count or ALL in groups.unique().to_pylist()):
@@ -112,6 +113,9 @@ def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
     ]
     if placer.inserted:
         notes.append(f"{placer.inserted:,} skipped times are missing values")
+    # A slip in one row's id splits a series, which leaves the pieces with fewer rows.
+    if np.ptp(placer.counts) and (twins := _lookalikes(ids)):
+        notes.append(f"{some(twins)} look alike, but are read as different series")
     target, *covariates = placer.columns
     return Panel(
         name=name,
@@ -140,6 +144,14 @@ def _distinct(arrays: Sequence[pa.Array]) -> tuple[pa.Array, list[Ints]]:
     return encoded.dictionary, np.split(encoded.indices.to_numpy().astype(np.int64), edges)
 
 
+def _lookalikes(ids: pa.Array) -> list[str]:
+    """The ids that differ from another only in case, in width or by a final stop."""
+    plain = ids if pc.all(pc.string_is_ascii(ids)).as_py() else pc.utf8_normalize(ids, "NFKC")
+    codes = pc.utf8_rtrim(pc.utf8_lower(plain), ".").dictionary_encode().indices.to_numpy()
+    shared = np.flatnonzero(np.bincount(codes)[codes] > 1)
+    return [repr(id_) for id_ in ids.take(shared[np.argsort(codes[shared])]).to_pylist()]
+
+
 def _label_series(key: str, ids: pa.Array, id_codes: list[Ints], batches: list[Batch]) -> pa.Array:
     series = np.concatenate([codes[b.id_codes] for codes, b in zip(id_codes, batches, strict=True)])
     encoded = pa.concat_arrays([batch.labels[key] for batch in batches]).dictionary_encode()
@@ -164,14 +176,9 @@ def _infer_calendar(batches: list[_Coded], stamps: Stamps, members: Bools) -> Ca
     used, which = np.unique(which[order], return_inverse=True)
     follows = (np.diff(series[order]) == 0) & (np.diff(which) != 0)
     found = calendar.infer(stamps.take(used), which[:-1][follows], which[1:][follows])
-    if found.unit == "day" and members.sum() > sampled.sum():  # the rest may work on other days
-        rest = (
-            np.unique(
-                np.concatenate([batch.stamps[np.unique(batch.time_codes)] for batch in batches])
-            )
-            if "0" in found.weekdays
-            else used
-        )
+    has_days_off = found.unit == "day" and "0" in found.weekdays
+    if has_days_off and members.sum() > sampled.sum():  # the rest may work on other days
+        rest = np.concatenate([batch.stamps[np.unique(batch.time_codes)] for batch in batches])
         if not np.is_busday(stamps.local[rest].astype("M8[D]"), found.weekdays).all():
             found = Calendar("day", found.step)
     return found.remembering(stamps) if members.all() else found

@@ -34,6 +34,19 @@ _FORMATS = (
     "%Y %b %d",
 )
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+# By the name that --date-format gives it: a count's origin, its unit in seconds, and the counts
+# that are more likely such dates than positions.
+_COUNTS = {
+    "excel": ("1899-12-30", 86_400, (20_000, 60_000)),
+    "unix": ("1970-01-01", 1, (3e8, 3e9)),
+    "unix-ms": ("1970-01-01", 0.001, (3e11, 3e12)),
+}
+NUMBER = "number"  # the --date-format of times that are no dates
+_HOUR = np.timedelta64(1, "h")
+
+
+def are_years(values: Any) -> bool:
+    return bool(((values >= 1600) & (values < 2300)).all())
 
 
 def looks_dated(cell: str) -> bool:
@@ -42,24 +55,79 @@ def looks_dated(cell: str) -> bool:
 
 def parse(values: pa.Array, date_format: str | None) -> Stamps:
     """`values` has no nulls."""
-    if pa.types.is_timestamp(values.type) and values.type.tz:
+    stamps = _parse(values, date_format)
+    return _without_clock_changes(stamps) if stamps.local.dtype.kind == "M" else stamps
+
+
+def refuse_counted_dates(stamps: Stamps, date_format: str | None) -> None:
+    """Read as positions, a spreadsheet's day numbers would lose the series their season."""
+    if date_format or stamps.local.dtype.kind == "M":
+        return
+    for name, (_, _, (low, high)) in _COUNTS.items():
+        if low <= stamps.local.min() and stamps.local.max() < high:
+            day = _from_counts(stamps.local[:1], name).local[0].astype("M8[D]")
+            raise HarnessError(
+                f"The time {stamps.local[0]} may stand for {day} (--date-format {name}) "
+                f"or be a plain number (--date-format {NUMBER}). Say which."
+            )
+
+
+def _parse(values: pa.Array, date_format: str | None) -> Stamps:
+    kind = values.type
+    if pa.types.is_timestamp(kind) and kind.tz:
         return Stamps(_as_dates(pc.local_timestamp(values)), _as_dates(values))
-    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return Stamps(_as_dates(values))
-    if not (
-        is_text(values) or pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
-    ):
-        raise HarnessError(f"Times must be dates or whole numbers, not {values.type}.")
-    if not date_format:
-        try:
-            numbers = pc.utf8_trim_whitespace(values) if is_text(values) else values
-            if not pa.types.is_integer(values.type):
-                numbers = numbers.cast(pa.float64())
-        except pa.ArrowInvalid:
-            pass
-        else:
-            return _from_numbers(numbers.to_numpy(zero_copy_only=False))
+    if not (is_text(values) or pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        raise HarnessError(f"Times must be dates or whole numbers, not {kind}.")
+    if not date_format or date_format in (*_COUNTS, NUMBER):
+        numbers = _as_numbers(values)
+        if numbers is not None and date_format in _COUNTS:
+            return _from_counts(numbers, date_format)
+        if numbers is not None and date_format == NUMBER and not (numbers % 1).any():
+            return Stamps(numbers.astype(np.int64))
+        if numbers is not None:
+            return _from_numbers(numbers)
+        date_format = None
     return _from_text(pc.utf8_trim_whitespace(values.cast(pa.string())).to_pandas(), date_format)
+
+
+def _without_clock_changes(stamps: Stamps) -> Stamps:
+    """The stamps by the local clock, if that is the one by which they are regular."""
+    local = np.unique(stamps.local)
+    if stamps.utc is not None and _spacing(local) > max(_spacing(stamps.utc), 3_600_000_000):
+        return Stamps(stamps.local)
+    # London's midnight, written in UTC, falls on the day before all summer.
+    clock = local - local.astype("M8[D]")
+    late = clock == 23 * _HOUR
+    midnights = (late | (clock == 0 * _HOUR)).all() and late.any() and not late.all()
+    if midnights and np.diff(local).min() > _HOUR:
+        return Stamps((stamps.local + _HOUR).astype("M8[D]").astype("M8[us]"))
+    return stamps
+
+
+def _spacing(dates: Dates) -> int:
+    return int(np.gcd.reduce(np.diff(dates).astype(np.int64)))
+
+
+def _as_numbers(values: pa.Array) -> Any:
+    """None unless they all are."""
+    if is_text(values):
+        try:
+            values = pc.utf8_trim_whitespace(values.cast(pa.string())).cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
+    numbers = values.to_numpy(zero_copy_only=False)
+    if not np.isfinite(numbers).all():
+        raise HarnessError("A time is NaN or infinite. Correct it, or remove the row.")
+    return numbers
+
+
+def _from_counts(counts: Any, name: str) -> Stamps:
+    origin, seconds, _ = _COUNTS[name]
+    # A fraction of a day is written with too few digits to be exact below a second.
+    milliseconds = np.round(counts * 1000.0 * seconds, -3 if name == "excel" else 0)
+    return Stamps(np.datetime64(origin, "us") + milliseconds.astype("m8[ms]"))
 
 
 def _as_dates(values: pa.Array) -> Dates:
@@ -72,24 +140,17 @@ def _from_numbers(numbers: Any) -> Stamps:
     def months(year: Any, month: Any) -> Any:
         return ((year - 1970) * 12 + month - 1).astype(np.int64).astype("M8[M]")
 
-    def are_years(values: Any) -> bool:
-        return bool(((values >= 1600) & (values < 2300)).all())
-
     if (fractional := numbers != np.round(numbers)).any():
         if are_years(numbers) and (np.abs(numbers * 12 - np.round(numbers * 12)) < 0.02).all():
             return Stamps(months(0, np.round(numbers * 12) + 1).astype("M8[us]"))
         raise HarnessError(
             f"The time {numbers[fractional][0]} is neither a date nor a whole number. "
-            "If it spells a date, give --date-format, such as %Y.%m."
+            "If it spells a date, give --date-format, such as %Y.%m or excel."
         )
     whole = numbers.astype(np.int64)
-    year, rest = np.divmod(whole, 10_000)
-    if (
-        are_years(year)
-        and (
-            (rest // 100 >= 1) & (rest // 100 <= 12) & (rest % 100 >= 1) & (rest % 100 <= 31)
-        ).all()
-    ):
+    month, day = whole // 100 % 100, whole % 100
+    in_range = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    if are_years(whole // 10_000) and in_range.all():
         return _from_text(pa.array(whole).cast(pa.string()).to_pandas(), "%Y%m%d")
     for base, most in ((100, 12), (10, 4), (100, 53)):
         year, part = np.divmod(whole, base)
@@ -110,10 +171,12 @@ def _from_text(text: Any, date_format: str | None) -> Stamps:
             raise HarnessError(f"Cannot read the dates as {format!r}: {error}") from None
         return (dates.dt.tz_localize(None) if utc else dates).to_numpy().astype("M8[us]")
 
-    zoned = None
-    if date_format:
+    zoned, year_first = None, None
+    is_iso = re.match(r"\d{4}-\d\d(-\d\d|$)", text.iloc[0])
+    # One format is given for a run's data and forecasts, either of which may not need it.
+    if date_format and (not is_iso or date_format.startswith(("%Y-", "%G-"))):
         readings = {date_format: read(text, date_format, utc="%z" in date_format)}
-    elif re.match(r"\d{4}-\d\d(-\d\d|$)", text.iloc[0]):
+    elif is_iso:
         local = text.astype(object).str.replace(_ZONE, r"\1", regex=True)
         readings = {"ISO 8601": read(local, "ISO8601")}
         zoned = read(text, "ISO8601", utc=True) if (local != text).any() else None
@@ -121,6 +184,8 @@ def _from_text(text: Any, date_format: str | None) -> Stamps:
         words = _as_words(text.astype(object))
         fitting = [f for f in _formats(text.iloc[0]) if not np.isnat(read(words[:1], f)[0])]
         readings = {format: read(words, format) for format in fitting}
+        if re.match(r"\d\d[-/]\d\d[-/]\d\d\b", text.iloc[0]):
+            year_first = read(words.str[:8], "%y %m %d")
     valid = {
         format: _settle_century(dates) if "%y" in format else dates
         for format, dates in readings.items()
@@ -133,7 +198,13 @@ def _from_text(text: Any, date_format: str | None) -> Stamps:
             f"{' like the others' * bool(readings)}. Correct it, or give --date-format, "
             "such as %d/%m/%Y."
         )
-    return Stamps(_choose(list(valid.values()), text), zoned)
+    chosen = _choose(list(valid.values()), text)
+    if year_first is not None and _is_as_likely(year_first, chosen):
+        raise HarnessError(
+            f"{text.iloc[0]!r} may have its year first or last. Give --date-format, "
+            "such as %y/%m/%d or %d/%m/%y."
+        )
+    return Stamps(chosen, zoned)
 
 
 def _as_words(text: Any) -> Any:
@@ -152,9 +223,8 @@ def _as_words(text: Any) -> Any:
 
 
 def _formats(example: str) -> list[str]:
-    days = [
-        f for f in _FORMATS if not (f == "%m %d %Y" and re.match(r"\d+\.", example))
-    ]  # dots are European
+    dotted = re.match(r"\d+\.", example)  # as in Europe, where the month is never first
+    days = [f for f in _FORMATS if not (dotted and f == "%m %d %Y")]
     short_years = [f.replace("%Y", "%y") for f in days if f.endswith("%Y")]
     return ["%G W%V %u", *map("".join, itertools.product([*days, *short_years], _CLOCKS))]
 
@@ -173,14 +243,23 @@ def _choose(readings: list[Dates], text: Any) -> Dates:
     if all((dates == readings[0]).all() for dates in readings):
         return readings[0]
 
-    def unevenness(dates: Dates) -> float:
-        gaps = np.diff(np.unique(dates.astype("M8[D]"))).astype(np.int64)
-        return float(gaps.max() / gaps.min()) if len(gaps) else 1.0
-
-    best, second = sorted(readings, key=unevenness)[:2]
-    if unevenness(best) < 4 and unevenness(second) > 15:
+    best, second = sorted(readings, key=_unevenness)[:2]
+    if _unevenness(best) < 4 and _unevenness(second) > 15:
         return best
     raise HarnessError(
         f"{text.iloc[np.argmax(best != second)]!r} may be day/month or month/day, and no date in "
         "the column settles it. Give --date-format, such as %d/%m/%Y or %m/%d/%Y."
     )
+
+
+def _is_as_likely(rival: Dates, chosen: Dates) -> bool:
+    """Whether a rare reading gives evenly spaced dates, and the usual one sparser or uneven."""
+    if np.isnat(rival).any() or _unevenness(rival) > 4:
+        return False
+    span, usual = (np.ptp(dates.astype("M8[D]")) for dates in (rival, chosen))
+    return bool(span < usual or _unevenness(chosen) > 15)
+
+
+def _unevenness(dates: Dates) -> float:
+    gaps = np.diff(np.unique(dates.astype("M8[D]"))).astype(np.int64)
+    return float(gaps.max() / gaps.min()) if len(gaps) else 1.0

@@ -1,5 +1,6 @@
 """Tables in each layout, as batches of observations."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,21 +11,24 @@ import pyarrow.compute as pc
 
 from harness.arrays import Floats, Ints
 from harness.data.panel import Panel, ranges
-from harness.data.readers import fred, numbers, roles
+from harness.data.readers import fred, numbers, roles, split_times
 from harness.data.readers.assemble import Batch, assemble
-from harness.data.readers.cells import Cells, kind_of
+from harness.data.readers.cells import BATCH_ROWS, Cells
+from harness.data.readers.grids import kind_of
 from harness.data.readers.options import Reading
 from harness.data.readers.roles import Roles
 from harness.data.threads import in_threads
 from harness.errors import HarnessError
 
-_BATCH_ROWS = 1 << 19
-
 
 def to_panel(name: str, cells: Cells, reading: Reading) -> Panel:
     table, codes = fred.split_off_codes(cells.table)
     cells = replace(cells, table=table)
-    found = roles.assign(_unnested(table[:2000]) if _is_nested(table) else table, reading)
+    if _is_nested(table):
+        found = roles.assign(Cells(_unnested(table[:2000])), reading, a_series_a_row=True)
+    else:
+        cells = split_times.joined(cells, reading)
+        found = roles.assign(cells, reading)
     build = {"long": _long, "columns": _columns, "rows": _rows}[found.layout]
     panel = assemble(name, build(cells, found, reading), reading)
     panel = replace(panel, notes=(str(found), *panel.notes))
@@ -37,6 +41,10 @@ def as_text(column: Any) -> pa.Array:
     if pa.types.is_floating(column.type) and pc.all(pc.equal(pc.round(column), column)).as_py():
         column = column.cast(pa.int64())
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    if pc.any(pc.invert(pc.string_is_ascii(text))).as_py():  # an accent can be stored in two ways
+        coded = text.dictionary_encode()
+        composed = [unicodedata.normalize("NFC", name) for name in coded.dictionary.to_pylist()]
+        text = pa.array(composed).take(coded.indices)
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
@@ -148,7 +156,7 @@ def _long(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
     if cells.stream:
         return list(in_threads(lambda table: batch(with_numbers(table)), cells.stream(used, keys)))
     table = with_numbers(cells.table.select(used))
-    pieces = (pa.Table.from_batches([piece]) for piece in table.to_batches(_BATCH_ROWS))
+    pieces = (pa.Table.from_batches([piece]) for piece in table.to_batches(BATCH_ROWS))
     return list(in_threads(batch, pieces))
 
 
@@ -190,8 +198,9 @@ def _count_within(table: pa.Table, key: str | None) -> Ints:
 def _columns(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
     table = cells.whole()
     matrix = np.array(parse_numbers(table, found.values, [found.time], cells, reading.decimal))
+    ids = as_text(pa.array(found.values)).fill_null("")
     if found.time is None:
-        return [_wide(pa.array(found.values), pa.array(np.arange(1, len(table) + 1)), matrix, {})]
+        return [_wide(ids, pa.array(np.arange(1, len(table) + 1)), matrix, {})]
     times = flat(table[found.time])
     blank = times.is_null().to_numpy(zero_copy_only=False)
     if not np.isnan(matrix[:, blank]).all():
@@ -199,7 +208,7 @@ def _columns(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
         raise HarnessError(
             f"Row {row + 1} has values but no {found.time!r}. Fill it in, or remove the row."
         )
-    return [_wide(pa.array(found.values), times.drop_null(), matrix[:, ~blank], {})]
+    return [_wide(ids, times.drop_null(), matrix[:, ~blank], {})]
 
 
 def _rows(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:

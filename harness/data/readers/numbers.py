@@ -47,7 +47,8 @@ def is_missing(cell: str) -> bool:
 
 
 def looks_numeric(cell: str) -> bool:
-    text = re.sub(_DRESSING, "", cell).replace("\u2212", "-")
+    """Also 5% and (5), so that their column is refused for them and not taken for ids."""
+    text = re.sub(_DRESSING, "", cell).replace("\u2212", "-").strip("%()")
     return bool(re.search(r"\d", text)) and any(re.match(shape, text) for shape in _SHAPES.values())
 
 
@@ -66,11 +67,10 @@ def parse(
 
     `where(column, row)` describes a cell, for an error.
     """
+    # Where semicolons part the cells, 1.234 may well be a thousand and more.
+    dot_in_doubt = decimal == "," or (decimal is None and delimiter == ";")
     try:
-        # Where semicolons part the cells, 1.234 may well be a thousand and more.
-        if (decimal == "," or (decimal is None and delimiter == ";")) and any(
-            map(is_text, columns)
-        ):
+        if dot_in_doubt and any(map(is_text, columns)):
             raise pa.ArrowInvalid
         parsed = [_cast(column) for column in columns]
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from harness.data.readers import numbers
-from harness.data.readers.cells import ID_NAMES, kind_of
+from harness.data.readers import dates, numbers
+from harness.data.readers.cells import Cells
+from harness.data.readers.grids import ID_NAMES, kind_of
 from harness.data.readers.options import Reading
 from harness.errors import HarnessError, some, unknown
 
@@ -27,6 +28,7 @@ _POSSIBLE_TIME_NAMES = (
     "time_idx",
     "index",
 )
+_MONTHS = {"jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"}
 _TARGET_NAMES = ("y", "target", "value", "values")
 _ROW_NUMBERS = re.compile(r"|unnamed: 0|__index_level_\d__")
 
@@ -40,7 +42,9 @@ class Roles:
     ignored: list[str]
 
     def __str__(self) -> str:
-        time = f"times in {self.time!r}" if self.time is not None else "rows in time order"
+        time = "rows in time order" if self.time is None else f"times in {self.time!r}"
+        if self.time is not None and _ROW_NUMBERS.fullmatch(self.time.lower()):
+            time = "times in the index"
         if self.layout == "rows":
             text = (
                 f"a row per series, named in {self.id!r}"
@@ -80,8 +84,8 @@ def named(names: Sequence[str], usual: Sequence[str]) -> str | None:
     return next((plain[name] for name in usual if name in plain), None)
 
 
-def assign(table: pa.Table, reading: Reading) -> Roles:
-    names = table.column_names
+def assign(cells: Cells, reading: Reading, a_series_a_row: bool = False) -> Roles:
+    table, names = cells.table, cells.table.column_names
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise HarnessError(f"More than one column is named {_listed(repeated)}. Rename them.")
     id_, time, target = (
@@ -115,14 +119,16 @@ def assign(table: pa.Table, reading: Reading) -> Roles:
         )
     if reading.layout != "columns":
         first = [n for n in list(kinds)[:1] if dated_headers and kind_of(n) != "date"]
-        id_ = claim(id_, named(list(kinds), ID_NAMES), *of_kind("text")[:1], *first)
+        id_ = claim(id_, named(list(kinds), ID_NAMES))
+        texts = of_kind("text")
+        if id_ is None and time is not None and not a_series_a_row:
+            texts = [name for name in texts[:1] if _names_series(cells, name, time)]
+        id_ = claim(id_, *texts, *first)
     leading = next(iter(kinds), None)
-    if (
-        leading is not None
-        and kinds[leading] == "number"
-        and len(of_kind("number")) > 1 - (target is not None)
-    ):
-        if time is None and id_ is None and reading.layout != "rows" and _counts_up(table[leading]):
+    spare_numbers = len(of_kind("number")) > (target is None)
+    if leading is not None and kinds[leading] == "number" and spare_numbers:
+        needs_times = time is None and id_ is None and reading.layout != "rows"
+        if needs_times and _may_be_times(table[leading], named=bool(leading)):
             time = claim(leading)
         elif _ROW_NUMBERS.fullmatch(leading.lower()):
             claim(leading)
@@ -131,6 +137,11 @@ def assign(table: pa.Table, reading: Reading) -> Roles:
 
     numeric, usual = of_kind("number"), named(list(kinds), _TARGET_NAMES)
     layout = reading.layout
+    if layout is None and {name[:3].lower() for name in numeric} >= _MONTHS:
+        raise HarnessError(
+            "It has a column for each month. If that is one series, give it a row for each "
+            "month instead; if they are twelve, give --layout columns."
+        )
     if layout is None and (target is not None or len(numeric) <= 1 or reading.covariates):
         layout = "long"
     elif layout is None and id_ is not None:
@@ -138,7 +149,8 @@ def assign(table: pa.Table, reading: Reading) -> Roles:
     elif layout is None and usual is not None:
         raise HarnessError(
             f"The columns {_listed(numeric)} may be one series with extras (--target-column "
-            f"{usual}) or a series each (--layout columns). Say which."
+            f"{usual}), several told apart by a number (--id-column), or a series each "
+            "(--layout columns). Say which."
         )
     if layout == "long":
         if (target := claim(target, usual, *numeric[: len(numeric) == 1])) is None:
@@ -178,16 +190,38 @@ def _are_steps(names: Sequence[str]) -> bool:
     return all(kind_of(name) == "date" for name in names) or step_numbers(names) is not None
 
 
-def _counts_up(column: pa.ChunkedArray) -> bool:
+def _names_series(cells: Cells, name: str, time: str) -> bool:
+    """Whether a column of text holds ids, or only remarks on rows that each have their own time."""
+    table = cells.first_batch([name, time])
+    if table[time].null_count:
+        table = table.filter(table[time].is_valid())
+    if any(len(times.unique()) < len(times) for times in (table[time][:2000], table[time])):
+        return True
+    if table[name].null_count:
+        return False
+    labels = table[name].cast(pa.string())
+    count = len(labels.unique())
+    if count <= 1:
+        return True
+    runs = 1 + pc.sum(pc.not_equal(labels[1:], labels[:-1])).as_py()
+    if runs == count and 2 * count <= len(labels):
+        raise HarnessError(
+            f"{name!r} may name series that follow one another in time (--id-column {name}), "
+            "or stretches of one series (--layout columns). Say which."
+        )
+    return False
+
+
+def _may_be_times(column: pa.ChunkedArray, named: bool) -> bool:
+    """Whether it counts up or down, or is an index of years."""
     try:
         values = pc.cast(column.drop_null(), pa.float64()).to_numpy()
     except pa.ArrowInvalid:
         return False
-    return (
-        len(values) > 4
-        and bool((np.abs(np.diff(values)) == 1).all())
-        and abs(values[-1] - values[0]) == len(values) - 1
-    )
+    if not named and dates.are_years(values):
+        return True
+    steps = np.diff(values)
+    return len(values) > 4 and bool((steps == 1).all() or (steps == -1).all())
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from harness.data.calendar import Calendar, Stamps
 from harness.data.panel import ALL, Group, Panel
 from harness.data.readers import numbers
-from harness.data.readers.cells import check_unpacked_size, encoding_of
+from harness.data.readers.layouts import as_text
 from harness.data.readers.options import Reading
+from harness.data.readers.text import check_unpacked_size, encoding_of
 from harness.errors import HarnessError, unknown
 
 _SECOND = 1_000_000
@@ -38,13 +39,8 @@ _CALENDARS = {
 
 def read(name: str, path: Path, reading: Reading) -> Panel:
     content = _content(path)
-    lines = [
-        line
-        for line in map(
-            str.strip, content.decode(encoding_of(content)).removeprefix("\ufeff").splitlines()
-        )
-        if line and line[0] != "#"
-    ]
+    text = content.decode(encoding_of(content)).removeprefix("\ufeff")
+    lines = [line for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
     header = [line.split() for line in lines if line[0] == "@"]
     settings = {words[0].lower(): words[1] for words in header if len(words) == 2}
     attributes = {
@@ -67,7 +63,7 @@ def read(name: str, path: Path, reading: Reading) -> Panel:
             raise unknown("attribute", key, fields)
         return pa.array(fields[key])
 
-    ids = field(reading.id_column or next(iter(attributes)))
+    ids = as_text(field(reading.id_column or next(iter(attributes)))).fill_null("")
     if repeated := [id_ for id_, count in Counter(ids.to_pylist()).items() if count > 1]:
         raise HarnessError(
             f"More than one series is named {repeated[0]}. Rename them, or give --id-column."
@@ -82,11 +78,8 @@ def read(name: str, path: Path, reading: Reading) -> Panel:
     )
 
     frequency = settings.get("@frequency", "").lower()
-    known, calendar, starts = (
-        _CALENDARS.get(frequency, Calendar()),
-        Calendar(),
-        np.ones(len(ids), dtype=np.int64),
-    )
+    known = _CALENDARS.get(frequency, Calendar())
+    calendar, starts = Calendar(), np.ones(len(ids), dtype=np.int64)
     dated = next((key for key, kind in attributes.items() if kind == "date"), None)
     if dated and frequency in _CALENDARS:
         stamps = Stamps(

@@ -1,0 +1,148 @@
+"""CSV and xlsx files as tables of text."""
+
+import codecs
+import csv
+import datetime
+import itertools
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from harness.data import limits
+from harness.data.readers import grids
+from harness.data.readers.grids import HEAD_ROWS, Grid, kind_of
+from harness.errors import HarnessError, unknown
+
+_SAMPLE_BYTES = 1 << 22
+_DELIMITERS = "\t;|,"
+
+
+def check_unpacked_size(archive: zipfile.ZipFile) -> None:
+    size = sum(member.file_size for member in archive.infolist())
+    if size > limits.MOST_UNPACKED_BYTES:
+        raise HarnessError(
+            f"It unpacks to {size / 2**30:,.1f} GiB, and the limit is "
+            f"{limits.MOST_UNPACKED_BYTES / 2**30:g}. Unpack it yourself, or save it as Parquet."
+        )
+
+
+def encoding_of(content: bytes) -> str:
+    import charset_normalizer
+
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+    ).best()
+    if match is None:
+        raise HarnessError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return codecs.lookup(match.encoding).name
+
+
+def read_csv(path: Path) -> tuple[pa.Table, str]:
+    """The table, and the mark that parted its cells."""
+    with path.open("rb") as raw:
+        start_of_file = raw.read(_SAMPLE_BYTES)
+        encoding = encoding_of(start_of_file.rpartition(b"\n")[0] if raw.read(1) else start_of_file)
+    with path.open(encoding=encoding, newline="") as file:
+        lines = [line.removeprefix("\ufeff") for line in itertools.islice(file, HEAD_ROWS)]
+    delimiter = max(_DELIMITERS, key=lambda mark: _splits_evenly(lines, mark))
+    if not _splits_evenly(lines, delimiter):
+        delimiter = ";" if any("," in line for line in lines[1:]) else ","  # one column
+    head = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    start, names = grids.find_header(head)
+    # Arrow skips lines, not rows, and takes a quote after a space as part of the cell.
+    plain = len(head) == len(lines) and not any(f'{delimiter} "' in line for line in lines)
+    if plain and len(names) > 1:
+        width = len(next((row for row in head[start:] if row), names))
+        try:
+            columns = _read_with_arrow(path, encoding, delimiter, start, width)
+            return grids.tidy(columns, names), delimiter
+        except pa.ArrowInvalid:
+            pass  # Arrow takes only rows of one length; Python's reader, though slower, takes any
+    with path.open(encoding=encoding, newline="") as file:
+        text = (line.removeprefix("\ufeff") for line in file)
+        rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
+        return grids.to_table(rows), delimiter
+
+
+def _read_with_arrow(
+    path: Path, encoding: str, delimiter: str, start: int, width: int
+) -> list[pa.ChunkedArray]:
+    names = [str(i) for i in range(width)]
+    return pyarrow.csv.read_csv(
+        path,
+        pyarrow.csv.ReadOptions(
+            skip_rows=start, column_names=names, encoding=encoding, block_size=1 << 23
+        ),
+        pyarrow.csv.ParseOptions(delimiter=delimiter),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    ).columns
+
+
+def _splits_evenly(lines: list[str], delimiter: str) -> bool:
+    """Whether the mark parts most lines, and the header like the rest."""
+    widths = [len(row) for row in csv.reader(lines, delimiter=delimiter) if "".join(row).strip()]
+    parted = [width > 1 for width in widths]
+    if sum(parted) <= len(parted) / 2 and not all(parted[-2:] or [False]):
+        return False
+    # In a single column, the only commas are inside its numbers.
+    return (
+        parted[0]
+        or delimiter != ","
+        or not all(kind_of(line) != "text" for line in lines[parted.index(True) :])
+    )
+
+
+def _as_text(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, datetime.date):
+        return value.isoformat().removesuffix("T00:00:00")
+    if not isinstance(value, float):
+        return str(value)
+    if value.is_integer():
+        return str(int(value))
+    # With an exponent, its decimal mark is beyond doubt.
+    return repr(value) if "e" in repr(value) else f"{value!r}e0"
+
+
+def read_sheet(path: Path, name: str | None) -> pa.Table:
+    import openpyxl
+
+    def grid_of(sheet: Any) -> Grid:
+        sheet.reset_dimensions()
+        grid, cells = [], 0
+        for row in sheet.iter_rows(values_only=True):
+            if (cells := cells + len(row)) > limits.MOST_SHEET_CELLS:
+                raise HarnessError(
+                    f"It has over {limits.MOST_SHEET_CELLS:,} cells. Save it as CSV or Parquet."
+                )
+            grid.append([_as_text(value) for value in row])
+        return grid
+
+    with zipfile.ZipFile(path) as archive:
+        check_unpacked_size(archive)
+    with path.open("rb") as file:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        if name is not None and name not in book.sheetnames:
+            raise unknown("sheet", name, book.sheetnames)
+        sheets = (
+            [book[name]] if name else [s for s in book.worksheets if s.sheet_state == "visible"]
+        )
+        by_title = {sheet.title: grid_of(sheet) for sheet in sheets}
+    tables = {
+        title: grid
+        for title, grid in by_title.items()
+        if sum(kind_of(cell) == "number" for row in grid[:HEAD_ROWS] for cell in row) >= 3
+    }
+    if len(tables) > 1:
+        raise HarnessError(
+            f"The sheets {', '.join(map(repr, tables))} all hold numbers. Choose one with --sheet."
+        )
+    return grids.to_table(next(iter((tables or by_title).values()), []))
