@@ -221,7 +221,7 @@ class _Placer:
                 )
 
     def allocate(self) -> None:
-        added, longest = self.lengths - self.counts, int(self.lengths.argmax())
+        added = self.lengths - self.counts
         self.inserted = int(added.sum(dtype=np.float64))
         if self.inserted > max(limits.MOST_INSERTED, limits.INSERTED_PER_VALUE * self.counts.sum()):
             worst = int(added.argmax())
@@ -230,12 +230,7 @@ class _Placer:
                 f"them in series {self.ids[worst]}, which has {self.counts[worst]:,} rows. "
                 "Look for a mistyped date, or resample the series."
             )
-        if self.lengths[longest] > limits.LONGEST_SERIES:
-            raise HarnessError(
-                f"Series {self.ids[longest]} has {self.lengths[longest]:,} values, "
-                "and the limit is "
-                f"{limits.LONGEST_SERIES:,}. Aggregate it, or cut it."
-            )
+        limits.check_lengths(self.ids, self.lengths)
         self.offsets = offsets_of(self.lengths)
         self.columns = [np.empty(self.offsets[-1]) for _ in range(self.width)]
         self.filled = np.zeros(self.offsets[-1], dtype=bool)

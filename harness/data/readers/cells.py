@@ -62,7 +62,7 @@ def _from_frame(data: Any) -> pa.Table:
         return pa.table(data)
     if not len(data.columns):
         raise HarnessError("It has no columns.")
-    named = [(name, data.iloc[:, i]) for i, name in enumerate(data.columns)]
+    named: list[tuple[Any, Any]] = [(name, data.iloc[:, i]) for i, name in enumerate(data.columns)]
     for level, name in enumerate(data.index.names):
         index = data.index.get_level_values(level)
         several = data.index.nlevels > 1

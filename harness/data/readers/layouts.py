@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.arrays import Floats, Ints
+from harness.data.calendar import Calendar
 from harness.data.panel import Panel, ranges
 from harness.data.readers import fred, numbers, roles, split_times
 from harness.data.readers.assemble import Batch, assemble
@@ -31,6 +32,8 @@ def to_panel(name: str, cells: Cells, reading: Reading) -> Panel:
         found = roles.assign(cells, reading)
     build = {"long": _long, "columns": _columns, "rows": _rows}[found.layout]
     panel = assemble(name, build(cells, found, reading), reading)
+    if found.time is None and not _headers_are_times(found):  # the count is ours, not the data's
+        panel = replace(panel, calendars=tuple(Calendar(step=c.step) for c in panel.calendars))
     panel = replace(panel, notes=(str(found), *panel.notes))
     return fred.transform(panel, codes) if codes and reading.transform else panel
 
@@ -211,11 +214,16 @@ def _columns(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
     return [_wide(ids, times.drop_null(), matrix[:, ~blank], {})]
 
 
+def _headers_are_times(found: Roles) -> bool:
+    timely = all(kind_of(name) == "date" or name.isdecimal() for name in found.values)
+    return found.layout == "rows" and timely
+
+
 def _rows(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
     table = cells.whole()
     matrix = np.array(parse_numbers(table, found.values, [found.id], cells, reading.decimal)).T
     ids = as_text(pa.array(np.arange(1, len(table) + 1)) if found.id is None else table[found.id])
-    if all(kind_of(name) == "date" or name.isdecimal() for name in found.values):
+    if _headers_are_times(found):
         times = pa.array(found.values)
     else:
         steps = np.array(roles.step_numbers(found.values) or range(len(found.values)))

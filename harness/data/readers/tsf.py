@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from harness.data import limits
 from harness.data.calendar import Calendar, Stamps
 from harness.data.panel import ALL, Group, Panel
 from harness.data.readers import numbers
@@ -70,6 +71,7 @@ def read(name: str, path: Path, reading: Reading) -> Panel:
         )
     series = pc.split_pattern(pa.array([row[-1] for row in rows], pa.large_string()), ",")
     offsets = series.offsets.to_numpy().astype(np.int64)
+    limits.check_lengths(ids, np.diff(offsets))
     [values] = numbers.parse(
         [series.values],
         ".",
