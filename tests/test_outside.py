@@ -38,6 +38,7 @@ LAYOUTS = {
     "dates": forecasts(),
     "month starts": forecasts(MONTHS[-3:].strftime("%Y-%m-01")),
     "steps": forecasts([1, 2, 3]).rename(columns={"ds": "step"}),
+    "split dates": forecasts([6, 7, 8]).rename(columns={"ds": "month"}).assign(year=2021),
     "with intervals": forecasts().assign(**{"lo-80": 0, "forecast-hi-80": 9}),
     "m4": pd.DataFrame({"id": IDS, "F1": POINT[:, 0], "F3": POINT[:, 2], "F2": POINT[:, 1]}),
     "dated headers": forecasts().pivot(index="unique_id", columns="ds")["forecast"].reset_index(),
@@ -68,12 +69,18 @@ def test_a_method_column_gives_an_entry_each():
 
 
 def test_missing_and_extra_ids_are_named():
-    [entry] = read(forecasts().replace({"b": "z"}))
+    frame = forecasts().replace({"b": "z"})
+    [entry] = read(frame)
     assert_array_equal(entry.point, [POINT[0], [np.nan] * 3, POINT[2]])
-    assert entry.notes == (
-        "1 ids that are not in this run were ignored: z",
-        "1 series have no forecast: b",
-    )
+    assert entry.notes == ("1 ids that are not in this run were ignored: z",)
+    run = harness.run(data(), "naive", forecasts=frame, horizon=3, workers=0, quiet=True)
+    assert run.failures["unique_id"].tolist() == ["b"]
+
+
+def test_times_under_the_datas_own_name_are_not_left_to_row_order():
+    frame = forecasts([2007, 2008, 2009]).rename(columns={"ds": "year"})
+    [entry] = read(frame.iloc[::-1], of=data(range(1990, 2010)))
+    assert_array_equal(entry.point, POINT)
 
 
 def test_a_missing_first_step_does_not_move_the_others():

@@ -148,6 +148,7 @@ TABLES = {
     "no header": ("A,1\nB,5,6,1,2\nC,1,2,9,4\n", {"A": [1], "B": [5, 6, 1, 2], "C": [1, 2, 9, 4]}),
     "decimal commas": ("ds;y\n1;1.234,5\n2;-0,5\n", {"y": [1234.5, -0.5]}),
     "titles and notes": ("Sales by year\n\nds,y\n1,5\n2,6\n\nSource: us\n", {"y": [5, 6]}),
+    "units": ("ds,a,b,unit\n1,1,2,kg\n2,3,4,kg\n", {"a": [1, 3], "b": [2, 4]}),
     "remarks": ("ds,a,b,note\n1,1,2,\n2,3,4,strike\n", {"a": [1, 3], "b": [2, 4]}),
 }
 

@@ -80,7 +80,7 @@ def read(source: Any, windows: Windows, reading: Reading) -> list[Entry]:
                 point = np.full((len(windows), windows.longest_horizon), np.nan)
                 point[rows, steps - 1] = part[column].to_numpy()[kept]
                 label = ":".join(filter(None, [name, method, model]))
-                entries.append(Entry(label, where, point, (*own_notes, *_absent(point, windows))))
+                entries.append(Entry(label, where, point, tuple(own_notes)))
     return entries
 
 
@@ -95,15 +95,6 @@ def _of_this_run(table: pa.Table, windows: Windows, notes: list[str]) -> tuple[p
     if extra:
         notes.append(f"{len(extra):,} ids that are not in this run were ignored: {some(extra)}")
     return table.filter(known), series[known]
-
-
-def _absent(point: Floats, windows: Windows) -> list[str]:
-    """A note on the series with no forecast at all, in the groups that were entered."""
-    given = ~np.isnan(point).all(axis=1)
-    entered = np.isin(windows.group_codes, windows.group_codes[given])
-    series = np.setdiff1d(windows.series[entered], windows.series[given])
-    names = some(windows.panel.ids.take(series[:5]).to_pylist(), len(series))
-    return [f"{len(series):,} series have no forecast: {names}"] if len(series) else []
 
 
 def _methods(table: pa.Table) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from harness.arrays import Floats
 from harness.data.panel import Panel
-from harness.data.readers import layouts, numbers, roles
+from harness.data.readers import layouts, numbers, roles, split_times
 from harness.data.readers.cells import Cells
 from harness.data.readers.grids import ID_NAMES, kind_of
 from harness.data.readers.options import Reading
@@ -41,7 +41,7 @@ class Forecasts(NamedTuple):
 
 
 def long_form(cells: Cells, panel: Panel, reading: Reading) -> Forecasts:
-    table = cells.whole()
+    table = split_times.joined(cells, reading).whole()
     names = table.column_names
     if len(set(names)) < len(names):
         raise HarnessError("Two of its columns have one name. Rename them.")
@@ -105,6 +105,8 @@ def _key_columns(kinds: dict[str, str], reading: Reading) -> dict[str, str]:
         free = [name for name in names if kinds[name] == kind and name not in found.values()]
         if key not in found and free:
             found[key] = free[0]
+    if not {"time", "step"} & set(found) and (name := roles.named(names, roles.PERIOD_NAMES)):
+        found["time"] = name
     return found
 
 

@@ -16,18 +16,7 @@ from harness.data.readers.options import Reading
 from harness.errors import HarnessError, some, unknown
 
 TIME_NAMES = ("ds", "timestamp", "date", "datetime", "time")
-_POSSIBLE_TIME_NAMES = (
-    "period",
-    "day",
-    "week",
-    "month",
-    "quarter",
-    "year",
-    "t",
-    "step",
-    "time_idx",
-    "index",
-)
+PERIOD_NAMES = ("period", "day", "week", "month", "quarter", "year", "t", "time_idx")
 _MONTHS = {"jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"}
 _TARGET_NAMES = ("y", "target", "value", "values")
 _ROW_NUMBERS = re.compile(r"|unnamed: 0|__index_level_\d__")
@@ -115,14 +104,15 @@ def assign(cells: Cells, reading: Reading, a_series_a_row: bool = False) -> Role
             time,
             named(list(kinds), TIME_NAMES),
             *of_kind("date")[:1],
-            named(list(kinds), _POSSIBLE_TIME_NAMES),
+            named(list(kinds), (*PERIOD_NAMES, "step", "index")),
         )
     if reading.layout != "columns":
         first = [n for n in list(kinds)[:1] if dated_headers and kind_of(n) != "date"]
         id_ = claim(id_, named(list(kinds), ID_NAMES))
         texts = of_kind("text")
         if id_ is None and time is not None and not a_series_a_row:
-            texts = [name for name in texts[:1] if _names_series(cells, name, time)]
+            has_target = target or named(list(kinds), _TARGET_NAMES) or len(of_kind("number")) < 2
+            texts = [n for n in texts[:1] if _names_series(cells, n, time, bool(has_target))]
         id_ = claim(id_, *texts, *first)
     leading = next(iter(kinds), None)
     spare_numbers = len(of_kind("number")) > (target is None)
@@ -190,7 +180,7 @@ def _are_steps(names: Sequence[str]) -> bool:
     return all(kind_of(name) == "date" for name in names) or step_numbers(names) is not None
 
 
-def _names_series(cells: Cells, name: str, time: str) -> bool:
+def _names_series(cells: Cells, name: str, time: str, has_target: bool) -> bool:
     """Whether a column of text holds ids, or only remarks on rows that each have their own time."""
     table = cells.first_batch([name, time])
     if table[time].null_count:
@@ -201,8 +191,8 @@ def _names_series(cells: Cells, name: str, time: str) -> bool:
         return False
     labels = table[name].cast(pa.string())
     count = len(labels.unique())
-    if count <= 1:
-        return True
+    if count <= 1:  # the name of the one series, if there is only one
+        return has_target
     runs = 1 + pc.sum(pc.not_equal(labels[1:], labels[:-1])).as_py()
     if runs == count and 2 * count <= len(labels):
         raise HarnessError(
