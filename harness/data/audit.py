@@ -12,10 +12,10 @@ _FEW = 7
 def audit(windows: Windows) -> list[str]:
     panel, (observed, _) = windows.panel, windows.observed
     periods = np.array([group.period for group in panel.groups])[windows.group_codes]
-    starts = panel.offsets[windows.series]
-    edges = np.column_stack([starts, starts + windows.origins]).ravel()
+    starts = windows.cuts - windows.lengths
+    edges = np.column_stack([starts, windows.cuts]).ravel()
     # Two unequal values settle it for nearly every series, without a pass over all the data.
-    suspects = ~(np.abs(panel.values[starts] - panel.values[starts + windows.origins - 1]) > 0)
+    suspects = ~(np.abs(panel.values[starts] - panel.values[windows.cuts - 1]) > 0)
     constant = np.zeros(len(windows), dtype=bool)
     if suspects.any():
         low, high = (extreme.reduceat(panel.values, edges)[::2] for extreme in (np.fmin, np.fmax))
@@ -27,7 +27,7 @@ def audit(windows: Windows) -> list[str]:
         return f"{len(series):,} series with {finding}: {names}" if len(series) else None
 
     lines = (
-        line(observed < windows.origins, "gaps"),
+        line(observed < windows.lengths, "gaps"),
         line(constant, "a constant history"),
         line(observed < np.maximum(2 * periods, _FEW), f"under two cycles or {_FEW} values"),
     )

@@ -28,6 +28,7 @@ class Entry:
     source: str
     point: Floats  # a row per window, NaN where no forecast was given
     notes: tuple[str, ...] = ()
+    quantiles: Floats | None = None  # by window, step and level
 
 
 def entrants(windows: Windows, validate: bool) -> list[Entry]:
@@ -39,7 +40,7 @@ def entrants(windows: Windows, validate: bool) -> list[Entry]:
             f"Only m3's original entries are at hand. Enter others for {name} with --forecasts."
         )
     official = {part.group.name: part.group.horizon for part in catalogue.ENTRIES[name][1]}
-    moved = len(windows) > len(windows.panel) or any(
+    moved = windows.numbers.max() > 1 or any(
         g.horizon > official[g.name] for g in windows.panel.groups
     )
     if validate or moved:
@@ -68,7 +69,9 @@ def read(source: Any, windows: Windows, reading: Reading) -> list[Entry]:
         else name
     )
     with readers.naming(source):
-        table, models, notes = forecasts.long_form(cells.read(source), windows.panel, reading)
+        table, models, notes = forecasts.long_form(
+            cells.read(source), windows.panel, reading, windows.levels
+        )
         table, series = _of_this_run(table, windows, notes)
         entries = []
         for method, mask in _methods(table).items():
@@ -77,10 +80,15 @@ def read(source: Any, windows: Windows, reading: Reading) -> list[Entry]:
             if "actual" in part.column_names:
                 _check_actuals(part["actual"].to_numpy()[kept], rows, steps, windows)
             for column, model in models.items():
-                point = np.full((len(windows), windows.longest_horizon), np.nan)
-                point[rows, steps - 1] = part[column].to_numpy()[kept]
+                values = np.full(windows.shape, np.nan)
+                for k, key in enumerate(
+                    key for key in part.column_names if key.partition(" ")[0] == column
+                ):
+                    values[rows, steps - 1, k] = part[key].to_numpy()[kept]
                 label = ":".join(filter(None, [name, method, model]))
-                entries.append(Entry(label, where, point, tuple(own_notes)))
+                entries.append(
+                    Entry(label, where, values[:, :, 0], tuple(own_notes), values[:, :, 1:])
+                )
     return entries
 
 
@@ -246,8 +254,7 @@ def _positions(
 
 def _check_actuals(given: Floats, rows: Ints, steps: Ints, windows: Windows) -> None:
     """A frame that carries the actuals shows whether it was joined rightly."""
-    cuts = windows.panel.offsets[windows.series[rows]] + windows.origins[rows]
-    ours = windows.panel.values[cuts + steps - 1]
+    ours = windows.panel.values[windows.cuts[rows] + steps - 1]
     both = ~np.isnan(given) & ~np.isnan(ours)
     if not both.any():
         return

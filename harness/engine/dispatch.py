@@ -129,12 +129,24 @@ def outcome_of(entry: Entry, windows: Windows) -> Outcome:
         if (missing := np.isnan(point)).all():
             outcome.status[rows] = Status.NOT_ENTERED
             continue
-        for row in np.flatnonzero(missing.any(axis=1)):
-            step = "" if missing[row].all() else f" at step {missing[row].argmax() + 1}"
-            message = f"{entry.label} has no forecast for this series{step}."
-            outcome[np.array([rows.start + row])] = Outcome.blank(
-                (1, *windows.shape[1:]), Status.INVALID, message
+        faults = {
+            row: "has no forecast for this series"
+            + f" at step {missing[row].argmax() + 1}" * (not missing[row].all())
+            for row in np.flatnonzero(missing.any(axis=1))
+        }
+        if entry.quantiles is not None and not np.isnan(entry.quantiles[rows]).all():
+            spread = outcome.values[rows, : group.horizon, 1:] = entry.quantiles[
+                rows, : group.horizon
+            ]
+            bad = np.isnan(spread).any(axis=(1, 2)) | (np.diff(spread) < 0).any(axis=(1, 2))
+            faults = (
+                dict.fromkeys(np.flatnonzero(bad), "has missing or crossing quantiles") | faults
             )
+        for row, fault in faults.items():
+            failed = Outcome.blank(
+                (1, *windows.shape[1:]), Status.INVALID, f"{entry.label} {fault}."
+            )
+            outcome[np.array([rows.start + row])] = failed
     return outcome
 
 

@@ -84,10 +84,24 @@ class Problem:
             return 2 * k if k <= n else np.inf
         return 2 * k + 2 * k * (k + 1) / (n - k - 1) if n - k - 1 > 0 else np.inf
 
+    @staticmethod
+    def _is_explosive(orders: Orders, point: Floats) -> bool:
+        seasonal = 1 + orders.p + orders.q
+        partials = [*point[1 : 1 + orders.p], *point[seasonal : seasonal + orders.seasonal_p]]
+        return max(map(abs, partials), default=0) >= kernels.arima.EDGE
+
     def estimate(
-        self, orders: Orders, exact: bool = True, best: float = np.inf, warm: bool = True
+        self,
+        orders: Orders,
+        exact: bool = True,
+        best: float = np.inf,
+        warm: bool = True,
+        candidate: bool = False,
     ) -> Estimate:
-        """By exact likelihood, from the conditional estimates if `warm`; or by those alone."""
+        """By exact likelihood, from the conditional estimates if `warm`; or by those alone.
+
+        As in R, a `candidate` fails if its conditional estimates are not stationary.
+        """
         setup, penalty = self.setup(orders.constant), self.penalty(orders)
         arma = np.array(orders[:4], dtype=np.int64)
         point = np.zeros(1 + sum(orders[:4]) + len(setup.start))
@@ -114,6 +128,8 @@ class Problem:
                 goal,
                 0,
             )
+            if exact and candidate and self._is_explosive(orders, point):
+                return Estimate(orders, point, np.inf, np.inf, False)
         if exact:
             loss, _, clear, *_ = kernels.arima.estimate(
                 setup.exact,

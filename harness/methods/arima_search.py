@@ -55,7 +55,7 @@ def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
         if orders in tried or not inside or (stepwise and len(tried) >= _MOST_MODELS):
             return False
         lowest = best.criterion if best else np.inf
-        found = tried[orders] = problem.estimate(orders, exact, lowest)
+        found = tried[orders] = problem.estimate(orders, exact, lowest, candidate=True)
         if better := found.clear and found.criterion < lowest:
             best = found
         return better
@@ -80,7 +80,7 @@ def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
 
     if not exact:
         ranked = sorted((e for e in tried.values() if e.clear), key=lambda e: e.criterion)
-        refits = (problem.estimate(estimate.orders) for estimate in ranked)
+        refits = (problem.estimate(estimate.orders, candidate=True) for estimate in ranked)
         best = next((refit for refit in refits if refit.clear and refit.criterion < np.inf), None)
     return best or problem.estimate(Orders(0, 0, 0, 0, constants[0]))
 

@@ -1,6 +1,7 @@
 """A table of forecasts in any layout, as a row for each series and step."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,13 +35,14 @@ _NOT_FORECASTS = re.compile(
 
 
 class Forecasts(NamedTuple):
-    # Columns id and whichever it has of method, origin, cutoff, step, time and actual; and these:
+    # Columns id and whichever it has of method, origin, cutoff, step, time and actual; and those in
+    # `models`. The quantiles of column "3", if it has them all, are "3 0", "3 1" and so on.
     table: pa.Table
     models: dict[str, str]  # the columns of forecasts, each with its model's name or ""
     notes: list[str]
 
 
-def long_form(cells: Cells, panel: Panel, reading: Reading) -> Forecasts:
+def long_form(cells: Cells, panel: Panel, reading: Reading, levels: Sequence[float]) -> Forecasts:
     table = split_times.joined(cells, reading).whole()
     names = table.column_names
     if len(set(names)) < len(names):
@@ -83,10 +85,33 @@ def long_form(cells: Cells, panel: Panel, reading: Reading) -> Forecasts:
         models = {str(i): "" if plain else name for i, name in enumerate(wanted)}
         for key, column in zip([*models, "actual"], parsed, strict=False):
             long = long.append_column(key, [column])
+        for key, name in zip(models, wanted, strict=True):
+            quantiles = _quantile_columns(names, name, len(wanted) == 1, levels)
+            for k, column in enumerate(
+                layouts.parse_numbers(table, quantiles, [keys.get("id")], cells, decimal)
+            ):
+                long = long.append_column(f"{key} {k}", [column])
         long = long.filter(pc.or_(long["id"].is_valid(), ~np.isnan(parsed[0])))
     if long["id"].null_count or not len(long):
         raise HarnessError("It has forecasts with no id." if len(long) else "It has no forecasts.")
     return Forecasts(long, models, notes)
+
+
+def _quantile_columns(
+    names: list[str], model: str, alone: bool, levels: Sequence[float]
+) -> list[str]:
+    """A model's column for each level, or none if any is lacking: q0.1, 0.1 or MODEL-lo-80."""
+    found = []
+    for level in levels:
+        side = f"{model}-{'lo' if level < 0.5 else 'hi'}-{round(abs(200 * level - 100), 6):g}"
+        spellings = [
+            *[f"q{level}", str(level)] * alone,
+            side,
+            f"{side}.0",
+            *[model] * (level == 0.5),
+        ]
+        found += [name for name in spellings if name in names][:1]
+    return found if len(found) == len(levels) else []
 
 
 def _key_columns(kinds: dict[str, str], reading: Reading) -> dict[str, str]:
