@@ -12,13 +12,24 @@ from harness.methods import ets
 from harness.methods.ets_models import CANDIDATES
 
 
+def compare_with_r(m3):
+    rows = []
+    for r in pd.read_csv(FIXTURES / "r_ets_m3_aicc.csv").itertuples():
+        series = m3[r.id]
+        named, chosen = ets.fit(series.x, series.period, r.model), ets.fit(series.x, series.period)
+        rows.append(
+            {
+                "group": series.type,
+                "aicc": named.aicc <= r.aicc + 0.1,
+                "model": chosen.name == named.name,
+            }
+        )
+    return pd.DataFrame(rows).groupby("group", sort=False).mean()
+
+
 def test_our_optimum_is_as_good_as_rs_at_its_model(m3):
-    r = pd.read_csv(FIXTURES / "r_ets_m3_aicc.csv")
-    ours = [
-        ets.fit(m3[i].x, m3[i].period, model).aicc for i, model in zip(r.id, r.model, strict=True)
-    ]
     # The likelihood has several optima, so no local search wins on every series.
-    rates = (ours <= r.aicc + 0.1).groupby([m3[i].type for i in r.id]).mean()
+    rates = compare_with_r(m3).aicc
     assert len(rates) == 4
     assert (rates >= 0.93).all(), rates
 

@@ -63,7 +63,7 @@ def simplified(model: str, reason: str | None) -> str:
 
 
 def is_complete(values: Floats) -> bool:
-    return bool(np.count_nonzero(np.isfinite(values)) == len(values))
+    return 0 not in np.isfinite(values).tobytes()  # a third of the cost of .all(), on short arrays
 
 
 def as_history(y: ArrayLike) -> tuple[Floats, bool]:

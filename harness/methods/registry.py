@@ -111,18 +111,19 @@ class Method:
         if has_gaps and not self.missing:
             y = gaps.fill(gaps.trim(y), period)
             covariates = covariates and replace(covariates, past=covariates.past[-len(y) :])
-        keywords = self._keywords.copy()
-        if "quantiles" in self.supplied:
-            keywords["quantiles"] = levels
+        keywords = self._keywords
+        if len(levels) and "quantiles" in self.supplied:
+            keywords = {**keywords, "quantiles": levels}
         if "rng" in self.supplied:
-            keywords["rng"] = rng
+            keywords = {**keywords, "rng": rng}
         if "covariates" in self.supplied:
-            keywords["covariates"] = covariates or Covariates.none(len(y), horizon)
+            keywords = {**keywords, "covariates": covariates or Covariates.none(len(y), horizon)}
         return read_result(self.function(y, horizon, period, **keywords), horizon, len(levels))
 
     @cached_property
     def _keywords(self) -> dict[str, Any]:
-        return {**self.params, "method": self.inner} if self.inner else dict(self.params)
+        keywords = {**self.params, "method": self.inner} if self.inner else dict(self.params)
+        return {**keywords, "quantiles": np.empty(0)} if "quantiles" in self.supplied else keywords
 
     def wrapping(self, inner: "Method") -> "Method":
         """A wrapper is only as built-in as the method inside it."""
