@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from harness.errors import HarnessError, NotEntered
     from harness.methods.contract import Covariates, Forecast
     from harness.methods.registry import method
-    from harness.results import Run
+    from harness.results import Run, combine
     from harness.scoring.metrics import metric
     from harness.single import forecast
 
@@ -20,6 +20,7 @@ __all__ = [
     "HarnessError",
     "NotEntered",
     "Run",
+    "combine",
     "export",
     "fetch",
     "forecast",
@@ -36,6 +37,7 @@ _HOMES = {
     "HarnessError": "errors",
     "NotEntered": "errors",
     "Run": "results",
+    "combine": "results",
     "export": "api",
     "fetch": "api",
     "forecast": "single",
@@ -47,6 +49,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("stats", "methods"):
+        return importlib.import_module(f"harness.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"harness.{_HOMES[name]}"), name)

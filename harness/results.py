@@ -1,5 +1,6 @@
 """A finished run, as the Python interface presents it."""
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,9 @@ from harness.engine import folder, tables
 from harness.engine.stored import Stored
 from harness.errors import HarnessError, unknown
 from harness.methods.registry import find_label
-from harness.report.tables import FORMATS, render
+from harness.report import combined
+from harness.report.document import Document
+from harness.report.tables import lay_out, leaderboard_csv
 from harness.scoring import leaderboard, views
 from harness.workspace import Workspace
 
@@ -75,14 +78,97 @@ class Run:
         metrics: Names = None,
         format: str = "text",
     ) -> str:
-        """The same as `table`, as "text", "markdown" or "csv", with its notes."""
-        if format not in FORMATS:
-            raise unknown("format", format, FORMATS)
+        """The same as `table`, with its notes, as "text", "markdown", "latex", "html" or "csv"."""
         table, columns = self._view(by, methods, metrics)
-        return render(table.to_pylist(), columns, by, self.info, format)
+        if format == "csv":
+            return leaderboard_csv(table.to_pylist(), columns, by, self.info)
+        return lay_out(
+            table.to_pylist(), columns, by, self.info, every_step=format != "latex"
+        ).show(format)
+
+    def compare(
+        self,
+        a: str | None = None,
+        b: str | None = None,
+        *,
+        other: "Run | None" = None,
+        metric: str | None = None,
+        series: str | None = None,
+    ) -> Document:
+        """Test all methods, or a against b, or a here against b (by default a) in `other`."""
+        from harness.report import comparison
+
+        if (a is None and (b or other)) or (a is not None and b is None and other is None):
+            raise HarnessError(
+                "Name two methods to compare, or one and another run, or none to compare all."
+            )
+        if a is not None and other is not None:
+            [first], [second] = self._labels(a), other._labels(b or a)
+            contest = comparison.across_runs(self._stored, other._stored, first, second, metric)
+        else:
+            labels = self._labels([a, b] if a and b else None)
+            if len(labels) < 2:
+                raise HarnessError(
+                    "It takes two different methods to compare. Add one with `harness run -m`."
+                )
+            contest = comparison.contest(self._stored, labels, metric)
+        return comparison.compare(contest, a is not None, series)
+
+    def report(
+        self,
+        out: str | os.PathLike[str] | None = None,
+        methods: Names = None,
+        metrics: Names = None,
+        figures: Names = None,
+    ) -> Path:
+        """Write one HTML file, by default report.html in the run's folder.
+
+        `figures`, "pdf" or "svg", also saves each figure in a folder beside it.
+        """
+        from harness.report import page
+
+        path, kinds = (
+            self.folder / "report.html" if out is None else Path(out).expanduser(),
+            as_columns(figures),
+        )
+        if odd := [kind for kind in kinds if kind not in ("pdf", "svg")]:
+            raise unknown("kind of figure", odd[0], ["pdf", "svg"])
+        table, columns = self._view(None, methods, metrics)
+        name = leaderboard.tested_column(columns[:-1]) or "smape"
+        metric = Workspace(self.info["protocol"]["quantiles"]).metric(name)
+        page.write(
+            self._stored,
+            self._labels(methods),
+            lay_out(table.to_pylist(), columns, None, self.info),
+            metric,
+            path,
+            kinds,
+        )
+        return path
+
+    def to_fev(self, methods: Names = None) -> "pd.DataFrame":
+        """Summaries for `fev.leaderboard`: a task per group."""
+        from harness.report.exports import to_fev
+
+        return to_fev(self._stored, self._labels(methods))
+
+    def to_statsforecast(self, methods: Names = None) -> "pd.DataFrame":
+        """The frame that `StatsForecast.cross_validation` returns."""
+        from harness.report.exports import to_statsforecast
+
+        return to_statsforecast(self._stored, self._labels(methods))
 
     def __repr__(self) -> str:
         return self.show()
+
+    def _repr_html_(self) -> str:
+        return self.show(format="html")
+
+    def _labels(self, methods: Names) -> list[str]:
+        asked = [methods] if isinstance(methods, str) else methods or self.methods
+        return list(
+            dict.fromkeys(find_label(m, self.methods, "method of this run:") for m in asked)
+        )
 
     def _read(self, name: str) -> pa.Table:
         with self._stored.open(name) as source:
@@ -96,10 +182,7 @@ class Run:
         for name in names:
             if name not in scoring["best"]:
                 raise unknown("metric of this run:", name, [*scoring["best"], *leaderboard.DERIVED])
-        asked = [methods] if isinstance(methods, str) else methods or self.methods
-        labels = list(
-            dict.fromkeys(find_label(m, self.methods, "method of this run:") for m in asked)
-        )
+        labels = self._labels(methods)
 
         if by == "step":
             workspace = Workspace(self.info["protocol"]["quantiles"])
@@ -115,9 +198,19 @@ class Run:
         shown = [*columns, "cpu_seconds"]
         if labels == self.methods and chosen == scoring["metrics"]:
             return self._read(folder.LEADERBOARD).select(
-                ["group", "method", "n_series", "n_failed", *shown]
+                ["group", "method", "n_series", "n_failed", *shown, leaderboard.CONTENDER]
             ), shown
         return views.by_group(self._stored, labels, columns), shown
+
+
+def combine(
+    runs: Sequence[Run], methods: Names = None, metrics: Names = None, format: str = "text"
+) -> str:
+    """One table of several runs, with a column for each, in any format of `Run.show`."""
+    labels = [methods] if isinstance(methods, str) else methods or ()
+    return combined.show(
+        [run._stored for run in runs], labels, as_columns(metrics) or ["smape", "mase"], format
+    )
 
 
 def as_columns(metrics: Names) -> list[str]:

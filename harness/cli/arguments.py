@@ -84,7 +84,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     add = command("show", "print the leaderboard of a stored run").add_argument
-    add("folder", metavar="DIR", help="a run folder")
+    add(
+        "folders", nargs="+", metavar="DIR", help="a run folder; several make one table across them"
+    )
     add(
         "-m",
         "--method",
@@ -95,7 +97,39 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add("--by", choices=["step", "category", "origin"], help="break each group down")
     add("--metrics", metavar="A,B", help=_METRICS)
-    add("--format", choices=["text", "markdown", "csv"])
+    add("--format", choices=["text", "markdown", "latex", "csv", "fev", "statsforecast"])
+
+    add = command("compare", "test whether methods differ, from a stored run").add_argument
+    add("folder", metavar="DIR", help="a run folder")
+    add("a", nargs="?", metavar="A", help="a method (default: compare all)")
+    add("b", nargs="?", metavar="B", help="the method to compare it with")
+    add(
+        "--with",
+        dest="other",
+        metavar="DIR",
+        help="take B, by default the same method, from this run",
+    )
+    add("--metric", help="(default: the run's first)")
+    add("--series", metavar="ID", help="test this one series along time")
+    add("--format", choices=["text", "markdown", "latex"])
+
+    add = command("report", "write a stored run as one HTML file").add_argument
+    add("folder", metavar="DIR", help="a run folder")
+    add("--out", metavar="FILE", help="(default: report.html in the run folder)")
+    add(
+        "-m",
+        "--method",
+        dest="methods",
+        action="append",
+        metavar="METHOD",
+        help="only this method; repeat for more",
+    )
+    add("--metrics", metavar="A,B", help="the leaderboard's columns; the figures use the first")
+    add(
+        "--figures",
+        choices=["pdf", "svg"],
+        help="also save each figure, in a folder beside the report",
+    )
 
     export = command("export", "write the training part, and a template for --forecasts")
     export.add_argument("--out", required=True, metavar="FILE", help="a .csv or .parquet file")

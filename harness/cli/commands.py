@@ -15,8 +15,33 @@ def run_command(**options: Any) -> int:
     return 0 if run.ok else 1
 
 
-def show_command(folder: str, **options: Any) -> int:
-    print(harness.load(folder).show(**options))
+def show_command(folders: list[str], **options: Any) -> int:
+    first, *others = runs = [harness.load(folder) for folder in folders]
+    exports = {"fev": first.to_fev, "statsforecast": first.to_statsforecast}
+    if options.get("format") in exports:
+        if others or options.keys() - {"format", "methods"}:
+            raise harness.HarnessError(f"--format {options['format']} takes one run, and only -m.")
+        from harness.report.tables import as_csv
+
+        frame = exports[options["format"]](options.get("methods"))
+        print(as_csv([frame.columns, *frame.astype(object).where(frame.notna(), None).to_numpy()]))
+    elif others and "by" in options:
+        raise harness.HarnessError("--by breaks down one run. Name one.")
+    else:
+        print(harness.combine(runs, **options) if others else first.show(**options))
+    return 0
+
+
+def compare_command(
+    folder: str, format: str = "text", other: str | None = None, **options: Any
+) -> int:
+    second = None if other is None else harness.load(other)
+    print(harness.load(folder).compare(other=second, **options).show(format))
+    return 0
+
+
+def report_command(folder: str, **options: Any) -> int:
+    print(harness.load(folder).report(**options))
     return 0
 
 

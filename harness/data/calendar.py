@@ -68,6 +68,18 @@ class Calendar:
             return f"every {self.step / 1e6:g} seconds"
         return names.get((self.unit, self.step), f"every {self.step} {self.unit}s")
 
+    def as_json(self) -> dict[str, Any]:
+        seen = self.seen and [part.astype(np.int64).tolist() for part in self.seen]
+        return {"unit": self.unit, "step": self.step, "weekdays": self.weekdays, "seen": seen}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Calendar":
+        seen = fields["seen"] and (
+            np.array(fields["seen"][0]),
+            np.array(fields["seen"][1]).astype("M8[us]"),
+        )
+        return cls(**{**fields, "seen": seen})
+
     def ticks(self, stamps: Stamps) -> Ints:
         if not self.is_dated or self.unit == "microsecond":
             return stamps.instants.astype(np.int64)

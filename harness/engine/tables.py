@@ -1,5 +1,6 @@
 """The stored series and forecasts: Parquet files that plain pandas reads, and the way back."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from harness.arrays import Floats, Ints
+from harness.data.calendar import Calendar
 from harness.data.panel import Group, Panel, offsets_of, unnest
 from harness.data.windows import Windows
 from harness.engine.work import Outcome, Status
@@ -58,6 +60,7 @@ def write_series(path: Path, windows: Windows) -> None:
             "unique_id": panel.ids,
             "group": coded(panel.group_codes, [group.name for group in panel.groups]),
             "category": panel.categories,
+            "start": panel.starts,
             "origins": pa.LargeListArray.from_arrays(cuts, windows.origins),
             "origin_numbers": pa.LargeListArray.from_arrays(cuts, windows.numbers),
             "values": pa.LargeListArray.from_arrays(panel.offsets, panel.values),
@@ -65,12 +68,24 @@ def write_series(path: Path, windows: Windows) -> None:
     )
     with writer(path, table.schema) as file:
         file.write_table(table, row_group_size=1 << 14)
+        file.add_key_value_metadata(
+            {"calendars": json.dumps([c.as_json() for c in panel.calendars])}
+        )
 
 
 def read_series(source: Any, name: str, groups: tuple[Group, ...], values: bool) -> Windows:
     """Without `values`, the panel has only its ids, groups and categories."""
-    columns = ["unique_id", "group", "category", "origins", "origin_numbers", *["values"] * values]
-    table = pq.ParquetFile(source).read(columns)
+    columns = [
+        "unique_id",
+        "group",
+        "category",
+        "start",
+        "origins",
+        "origin_numbers",
+        *["values"] * values,
+    ]
+    file = pq.ParquetFile(source)
+    table, calendars = file.read(columns), json.loads(file.metadata.metadata[b"calendars"])
     codes = pc.index_in(table["group"], pa.array([group.name for group in groups]))
     lengths, numbers = (
         unnest(table["values"]) if values else (np.zeros(len(table), int), np.empty(0))
@@ -83,6 +98,8 @@ def read_series(source: Any, name: str, groups: tuple[Group, ...], values: bool)
         codes.to_numpy().astype(np.int64),
         numbers,
         offsets_of(lengths),
+        tuple(map(Calendar.from_json, calendars)),
+        table["start"].to_numpy(),
     )
     counts, origins = unnest(table["origins"])
     return Windows(
@@ -138,9 +155,10 @@ def find_rows(table: pa.Table, windows: Windows) -> Ints:
         positions_in(table["unique_id"], windows.panel.ids),
         table["origin"].to_numpy(),
     )
-    if ((rows := windows.find(series, origins)) < 0).any():
+    runs = np.flatnonzero(np.diff(series, prepend=-2) | np.diff(origins, prepend=-1))
+    if ((rows := windows.find(series[runs], origins[runs])) < 0).any():
         raise ValueError("it has series or origins that are not this run's")
-    return rows
+    return rows.repeat(np.diff(runs, append=len(series)))
 
 
 def read_forecasts(source: Any, windows: Windows) -> Floats:

@@ -1,51 +1,63 @@
-"""A leaderboard as text, Markdown or CSV."""
+"""A leaderboard's rows, laid out for a reader or as CSV."""
 
 import csv
 import io
 import itertools
-import re
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
 
 from harness.data.panel import ALL
 from harness.engine.folder import Manifest
 from harness.report import notes
-from harness.scoring.leaderboard import Row, metrics_behind, split_column
-
-FORMATS = ("text", "markdown", "csv")
+from harness.report.document import Document, Section
+from harness.scoring.leaderboard import (
+    CONTENDER,
+    Row,
+    badness,
+    metrics_behind,
+    split_column,
+    tested_column,
+)
 
 _TITLES = {
     "smape": "sMAPE", "mase": "MASE", "owa": "OWA", "mape": "MAPE", "mae": "MAE", "rmse": "RMSE",
     "rmsse": "RMSSE", "spl": "SPL", "wql": "WQL", "msis": "MSIS",
     "mean_error": "mean error", "cpu_seconds": "CPU s", "n_failed": "failed",
 }  # fmt: skip
+# The M3 paper's steps and ranges, continued for longer horizons.
+_RANGE_ENDS = (4, 6, 8, 12, 15, 18, 24, 36, 48)
 
 
-class Section(NamedTuple):
-    heading: str
-    cells: list[list[str]]  # the first row is the header, the first column the methods
-
-
-def render(
-    rows: list[Row], columns: Sequence[str], by: str | None, manifest: Manifest, format: str
-) -> str:
+def lay_out(
+    rows: list[Row],
+    columns: Sequence[str],
+    by: str | None,
+    manifest: Manifest,
+    every_step: bool = True,
+) -> Document:
     """`rows` are a leaderboard's, with a `by` column if it is broken down further."""
-    if format == "csv":
-        return _csv(rows, columns, by, manifest)
     if len(manifest["data"]["groups"]) == 1:  # `all` would only repeat it
         rows = [row for row in rows if row["group"] == manifest["data"]["groups"][0]["name"]]
-    sections = list(
-        _along(by, rows, columns, manifest)
-        if by in ("step", "origin")
-        else _standings(rows, columns, manifest)
-    )
     labels = list(dict.fromkeys(row["method"] for row in rows))
     footnotes = notes.footnotes(
         manifest, labels, metrics_behind([c for c in columns if c != "cpu_seconds"])
     )
-    return (_markdown if format == "markdown" else _text)(
-        notes.title(manifest), sections, footnotes
-    )
+    if by in ("step", "origin"):
+        sections = list(_along(by, rows, columns, manifest, every_step))
+        footnotes += [
+            "A range is the mean of its steps, each weighted by its number of series."
+        ] * (by == "step")
+    else:
+        sections = list(_standings(rows, columns, manifest))
+    if any(row.get(CONTENDER) for row in rows):
+        footnotes.insert(
+            0,
+            f"* cannot be told from the best in mean {title(tested_column(columns) or '')}: "
+            "paired t tests, 5% in all.",
+        )
+    return Document(notes.title(manifest), sections, footnotes)
 
 
 def _standings(rows: list[Row], columns: Sequence[str], manifest: Manifest) -> Iterator[Section]:
@@ -58,28 +70,90 @@ def _standings(rows: list[Row], columns: Sequence[str], manifest: Manifest) -> I
         if ranks := [column for column in columns if split_column(column)[0] == "rank"]:
             count = max(sum(row[column] is not None for row in part) for column in ranks)
             heading += f"; ranks among {count} complete method{'s' * (count != 1)}"
-        cells = [[_name(row, manifest), *(_number(row[c], c) for c in shown)] for row in part]
-        yield Section(heading, [["method", *map(_title, shown)], *cells])
+        names = [_name(row, manifest) + " *" * bool(row.get(CONTENDER)) for row in part]
+        values = [[row[column] for column in shown] for row in part]
+        yield table_of(
+            heading,
+            ["method", *map(title, shown)],
+            names,
+            values,
+            shown,
+            manifest["scoring"]["best"],
+        )
 
 
 def _along(
-    key: str, rows: list[Row], columns: Sequence[str], manifest: Manifest
+    key: str, rows: list[Row], columns: Sequence[str], manifest: Manifest, every_step: bool
 ) -> Iterator[Section]:
     for group, members in itertools.groupby(rows, lambda row: row["group"]):
         part = list(members)
-        methods = [list(steps) for _, steps in itertools.groupby(part, lambda row: row["method"])]
+        methods = [list(own) for _, own in itertools.groupby(part, lambda row: row["method"])]
+        names, places = (
+            [_name(own[0], manifest) for own in methods],
+            [row[key] for row in methods[0]],
+        )
+        spans = {str(place): [i] for i, place in enumerate(places)}
+        if key == "step":
+            ends = [end for end in places[1:] if end in (*_RANGE_ENDS, places[-1])]
+            spans = {
+                name: span
+                for name, span in spans.items()
+                if every_step or int(name) < 6 or int(name) in ends
+            }
+            spans |= {f"1-{end}": [*range(places.index(end) + 1)] for end in ends}
         for column in columns:
-            cells = [
-                [_name(steps[0], manifest), *(_number(row[column], column) for row in steps)]
-                for steps in methods
+            values = [
+                [_mean([own[i] for i in span], column) for span in spans.values()]
+                for own in methods
             ]
-            header = ["method", *(str(row[key]) for row in methods[0])]
-            table = [header, *cells]
-            if key == "origin":  # there may be hundreds, so they go down the page
-                table = [[*row] for row in zip(["origin", *header[1:]], *cells, strict=True)]
-            yield Section(
-                f"{_heading(group, None, part, manifest)}; {_title(column)} by {key}", table
+            heading = f"{_heading(group, None, part, manifest)}; {title(column)} by {key}"
+            table = table_of(
+                heading,
+                ["method", *spans],
+                names,
+                values,
+                [column] * len(spans),
+                manifest["scoring"]["best"],
             )
+            if key == "origin":  # there may be hundreds, so they go down the page
+                table.cells[0][0] = "origin"
+                table = Section(
+                    heading,
+                    [[*row] for row in zip(*table.cells, strict=True)],
+                    {(j, i) for i, j in table.bold},
+                )
+            yield table
+
+
+def _mean(rows: list[Row], column: str) -> float | None:
+    if any(row[column] is None for row in rows):
+        return None
+    return float(
+        np.average([row[column] for row in rows], weights=[row["n_series"] for row in rows])
+    )
+
+
+def table_of(
+    heading: str,
+    header: list[str],
+    names: Sequence[str],
+    values: Sequence[Sequence[Any]],
+    columns: Sequence[str],
+    best: dict[str, Any],
+) -> Section:
+    """A row of `values` for each name. In each column the best, as printed, is marked for bold."""
+    cells = [[name, *map(number, row, columns)] for name, row in zip(names, values, strict=True)]
+    bold = set()
+    for j, column in enumerate(columns):
+        kind, metric = split_column(column)
+        losses = badness(
+            np.array([row[j] for row in values], dtype=np.float64),
+            "lowest" if kind == "rank" else best.get(metric, "lowest"),
+        )
+        if column not in ("cpu_seconds", "n_failed") and np.count_nonzero(~np.isnan(losses)) > 1:
+            winner = cells[np.nanargmin(losses)][j + 1]
+            bold |= {(i + 1, j + 1) for i, row in enumerate(cells) if row[j + 1] == winner}
+    return Section(heading, [header, *cells], bold)
 
 
 def _heading(group: str, category: str | None, rows: list[Row], manifest: Manifest) -> str:
@@ -99,13 +173,13 @@ def _name(row: Row, manifest: Manifest) -> str:
     return f"{row['method']} [+naive]" if substituted else str(row["method"])
 
 
-def _title(column: str) -> str:
+def title(column: str) -> str:
     kind, name = split_column(column)
     return _TITLES.get(name, name) if kind == "mean" else f"{kind} {_TITLES.get(name, name)}"
 
 
-def _number(value: float | None, column: str) -> str:
-    if value is None:
+def number(value: float | None, column: str = "") -> str:
+    if value is None or np.isnan(value):
         return "-"
     if column == "n_failed":
         return f"{value:,}"
@@ -114,44 +188,9 @@ def _number(value: float | None, column: str) -> str:
     return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e7 else f"{value:.2e}"
 
 
-def _aligned(cells: list[list[str]]) -> list[list[str]]:
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [[row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in cells]
-
-
-def _text(title: str, sections: list[Section], footnotes: list[str]) -> str:
-    blocks = [
-        "\n".join([heading, *("  " + "  ".join(row) for row in _aligned(cells))])
-        for heading, cells in sections
-    ]
-    return "\n\n".join(filter(None, [title, *blocks, "\n".join(footnotes)]))
-
-
-def _markdown(title: str, sections: list[Section], footnotes: list[str]) -> str:
-    blocks = [f"## {_escape(title)}"]
-    for heading, cells in sections:
-        header, *body = _aligned([[_escape(cell) for cell in row] for row in cells])
-        rule = [
-            ":".ljust(len(header[0]), "-"),
-            *("-:".rjust(len(cell), "-") for cell in header[1:]),
-        ]
-        blocks += [
-            f"### {_escape(heading)}",
-            "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body)),
-        ]
-    return "\n\n".join(
-        filter(None, [*blocks, "\n".join(f"- {_escape(note)}" for note in footnotes)])
-    )
-
-
-def _escape(text: str) -> str:
-    """An underscore inside a word is no markup, and most labels have one."""
-    return re.sub(
-        r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.splitlines())
-    )
-
-
-def _csv(rows: list[Row], columns: Sequence[str], by: str | None, manifest: Manifest) -> str:
+def leaderboard_csv(
+    rows: list[Row], columns: Sequence[str], by: str | None, manifest: Manifest
+) -> str:
     """At full precision. A CSV has no footnotes, so its caveats are columns."""
     caveats = {
         "partial": bool(manifest["protocol"]["limit"]),
@@ -160,10 +199,14 @@ def _csv(rows: list[Row], columns: Sequence[str], by: str | None, manifest: Mani
     }
     caveats = {name: value for name, value in caveats.items() if value}
     names = ["group", *filter(None, [by]), "method", "n_series", "n_failed", *columns]
+    return as_csv(
+        [[*names, *caveats], *([*(row[name] for name in names), *caveats.values()] for row in rows)]
+    )
+
+
+def as_csv(rows: Iterable[Iterable[Any]]) -> str:
     output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
-    writer.writerow([*names, *caveats])
-    writer.writerows([*(_inert(row[name]) for name in names), *caveats.values()] for row in rows)
+    csv.writer(output, lineterminator="\n").writerows(map(_inert, row) for row in rows)
     return output.getvalue().removesuffix("\n")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from harness.errors import HarnessError
 from harness.scoring.quantile_metrics import WQL_PARTS
 
 Row = dict[str, Any]
+CONTENDER = "contender"  # a row's key: whether it cannot be told from the best
 
 # Columns that are ratios of aggregates, with the metrics that they are made of.
 DERIVED = {"owa": ("smape", "mase"), "wql": WQL_PARTS}
@@ -48,6 +49,59 @@ class Scores:
         yield ALL, slice(0, len(self.windows))
 
 
+def _complete(scores: Scores, group: slice) -> Bools:
+    status = scores.status[:, group]
+    return (status != Status.NOT_ENTERED if scores.substituted else status == Status.OK).all(axis=1)
+
+
+def by_series(
+    scores: Scores, group: slice, metric: str, among: Bools | None = None
+) -> tuple[Bools, Floats]:
+    """Which methods are complete in the group; and their scores and then Naive2's, a column per series."""
+    complete = _complete(scores, group)
+    rows: Ints | slice = group if among is None else group.start + np.flatnonzero(among[group])
+    values = np.vstack([scores.values[metric][:, rows][complete], scores.naive2[metric][rows]])
+    defined = ~scores.undefined[metric][rows]
+    return complete, _mean_by_series(
+        values if defined.all() else values[:, defined], scores.windows.series[rows][defined]
+    )
+
+
+def tested_column(columns: Sequence[str]) -> str | None:
+    """The first that is a plain mean over series."""
+    return next((c for c in columns if c not in DERIVED and split_column(c)[0] == "mean"), None)
+
+
+def mark_contenders(
+    rows: list[Row], scores: Scores, group: slice, metric: str | None, among: Bools | None = None
+) -> None:
+    """Mark the methods whose mean is not significantly worse than the best's (Gupta's subset).
+
+    Each paired t test is one-sided, at 5% shared among the rivals. So the method that is truly
+    best goes unmarked at most 5% of the time, although the best seen is picked from these data.
+    """
+    from scipy.special import stdtrit
+
+    if metric is None or not rows:
+        return
+    complete, values = by_series(scores, group, metric, among)
+    losses = badness(values[:-1], scores.best[metric])
+    scored = np.isfinite(losses).all(axis=1)
+    losses, n = losses[scored], losses.shape[1]
+    # A mean error near zero is no mean of losses, and so the test would not be of the column shown.
+    if len(losses) < 2 or n < 6 or scores.best[metric] not in ("lowest", "highest"):
+        return
+    best, critical = (
+        losses[losses.mean(axis=1).argmin()],
+        stdtrit(n - 1, 1 - 0.05 / (len(losses) - 1)),
+    )
+    for position, own in zip(np.flatnonzero(complete)[scored], losses, strict=True):
+        behind = own - best
+        rows[position][CONTENDER] = bool(
+            behind.mean() <= critical * behind.std(ddof=1) / np.sqrt(n)
+        )
+
+
 def summarise(
     scores: Scores, group: slice, columns: Sequence[str], among: Bools | None = None
 ) -> list[Row]:
@@ -56,25 +110,15 @@ def summarise(
     A column is a metric (its mean), `median_` or `rank_` and a metric, or in DERIVED. A method that
     lacks a forecast anywhere in the group has none of them, and takes no part in the ranks.
     """
-    status = scores.status[:, group]
-    complete = (status != Status.NOT_ENTERED if scores.substituted else status == Status.OK).all(
-        axis=1
-    )
+    complete = _complete(scores, group)
     rows: Ints | slice = group if among is None else group.start + np.flatnonzero(among[group])
     series = scores.windows.series[rows]
     if not len(series):
         return []
-    by_series: dict[str, Floats] = {}
 
+    @cache
     def table(name: str) -> Floats:
-        """The complete methods' scores and then Naive2's, a column per series."""
-        if name not in by_series:
-            values = np.vstack([scores.values[name][:, rows][complete], scores.naive2[name][rows]])
-            defined = ~scores.undefined[name][rows]
-            by_series[name] = _mean_by_series(
-                values if defined.all() else values[:, defined], series[defined]
-            )
-        return by_series[name]
+        return by_series(scores, group, name, among)[1]
 
     def compute(column: str) -> Floats:
         if column == "owa":

@@ -17,7 +17,7 @@ from harness.engine.manifest import Record
 from harness.engine.tables import TEXT, coded
 from harness.engine.work import Outcome, Status
 from harness.scoring import leaderboard
-from harness.scoring.leaderboard import Row, Scores
+from harness.scoring.leaderboard import CONTENDER, Row, Scores
 from harness.scoring.quantile_metrics import WQL_PARTS
 from harness.scoring.scorer import Scorer
 
@@ -81,10 +81,12 @@ def write_tables(
         *scoring["columns"],
     ]
     columns = list(dict.fromkeys(columns))
-    rows = group_rows(scored, columns, scoring["columns"][0], records)
+    rows = group_rows(scored, columns, scoring["columns"], records)
     for row in rows:
         row["partial"] = bool(manifest["protocol"]["limit"])
-    pq.write_table(as_table(rows, ["group"], [*columns, "partial"]), staged / folder.LEADERBOARD)
+    pq.write_table(
+        as_table(rows, ["group"], [*columns, CONTENDER, "partial"]), staged / folder.LEADERBOARD
+    )
 
 
 def stand_in(values: Floats, status: Any, substitute: Floats | None) -> Floats:
@@ -95,7 +97,7 @@ def stand_in(values: Floats, status: Any, substitute: Floats | None) -> Floats:
 
 
 def group_rows(
-    scores: Scores, columns: Sequence[str], order: str, records: dict[str, Record]
+    scores: Scores, columns: Sequence[str], shown: Sequence[str], records: dict[str, Record]
 ) -> list[Row]:
     """The leaderboard: a row per group and method."""
     rows: list[Row] = []
@@ -105,7 +107,10 @@ def group_rows(
             computed[key] = leaderboard.summarise(
                 scores, block, [c for c in columns if c != "cpu_seconds"]
             )
-        for row in leaderboard.in_order(computed[key], order, scores.best):
+            leaderboard.mark_contenders(
+                computed[key], scores, block, leaderboard.tested_column(shown)
+            )
+        for row in leaderboard.in_order(computed[key], shown[0], scores.best):
             record = records[row["method"]]
             seconds = sum(s for name, s in record["cpu_seconds"].items() if group in (name, ALL))
             rows.append(
@@ -126,11 +131,14 @@ def as_table(rows: list[Row], keys: Sequence[str], columns: Sequence[str]) -> pa
             for key in (*keys, "method")
         },
         **dict.fromkeys(("n_series", "n_failed"), pa.int64()),
-        **{column: pa.bool_() if column == "partial" else pa.float64() for column in columns},
+        **{
+            column: pa.bool_() if column in (CONTENDER, "partial") else pa.float64()
+            for column in columns
+        },
     }
     return pa.table(
         {
-            name: pa.array([row[name] for row in rows], kind, from_pandas=True)
+            name: pa.array([row.get(name) for row in rows], kind, from_pandas=True)
             for name, kind in types.items()
         }
     )

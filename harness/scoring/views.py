@@ -14,7 +14,7 @@ from harness.engine.stored import Stored
 from harness.engine.work import Status
 from harness.errors import HarnessError
 from harness.scoring import leaderboard
-from harness.scoring.leaderboard import Row, Scores
+from harness.scoring.leaderboard import CONTENDER, Row, Scores
 from harness.scoring.metrics import Metric
 from harness.scoring.publish import SUBSTITUTE, YARDSTICK, as_table, group_rows, stand_in
 from harness.scoring.scorer import Scorer
@@ -45,8 +45,8 @@ def read_scores(
 
 def by_group(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -> pa.Table:
     scores = read_scores(stored, labels, leaderboard.metrics_behind(columns))
-    rows = group_rows(scores, columns, columns[0], stored.manifest["methods"])
-    return as_table(rows, ["group"], [*columns, "cpu_seconds"])
+    rows = group_rows(scores, columns, columns, stored.manifest["methods"])
+    return as_table(rows, ["group"], [*columns, "cpu_seconds", CONTENDER])
 
 
 def by_category(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -> pa.Table:
@@ -60,9 +60,12 @@ def by_category(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -
         for category in sorted(categories[block].unique().to_pylist()):
             among = pc.equal(categories, category).to_numpy(zero_copy_only=False)
             summary = leaderboard.summarise(scores, block, columns, among)
+            leaderboard.mark_contenders(
+                summary, scores, block, leaderboard.tested_column(columns), among
+            )
             ordered = leaderboard.in_order(summary, columns[0], scores.best)
             rows += [{"group": group, "category": category, **row} for row in ordered]
-    return as_table(rows, ["group", "category"], columns)
+    return as_table(rows, ["group", "category"], [*columns, CONTENDER])
 
 
 def by_step(

@@ -1,0 +1,176 @@
+"""The report's figures. Each is drawn from summaries or a few series, so none grows with the data."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from harness.arrays import Floats
+
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "svg.fonttype": "none",  # text stays text, which keeps the file small
+    "svg.hashsalt": "harness",
+    "pdf.fonttype": 42,
+    "text.parse_math": False,  # a label may hold a dollar sign
+    "text.usetex": False,
+}
+_BLUE, _GREY, _INK = "#0072b2", "#a8a8a8", "#222222"
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = (_BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_LONGEST_LABEL = 44
+
+
+class Example(NamedTuple):
+    title: str
+    time: Floats  # positions in the series, from 1
+    values: Floats
+    paths: Sequence[tuple[int, Floats]]  # origins, and their forecasts and quantiles by step
+
+
+def _short(label: str) -> str:
+    return label if len(label) <= _LONGEST_LABEL else f"{label[:26]}...{label[-15:]}"
+
+
+def _by_method(names: Sequence[str]) -> tuple[Figure, Any]:
+    """Axes with a line for each method, the first on top."""
+    figure = Figure((7.5, 0.9 + 0.19 * len(names)), layout="constrained")
+    axes = figure.subplots()
+    axes.set_yticks(range(len(names)), map(_short, names))
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.grid(axis="y", color="#eeeeee")
+    axes.set_axisbelow(True)
+    return figure, axes
+
+
+def mcb(table: pd.DataFrame, metric: str) -> Figure:
+    figure, axes = _by_method(list(table.index))
+    colours, lines = np.where(table.worse, _GREY, _BLUE), np.arange(len(table))
+    axes.axvspan(table.lower.iloc[0], table.upper.iloc[0], color=_BLUE, alpha=0.1, linewidth=0)
+    axes.hlines(lines, table.lower, table.upper, colors=colours, linewidth=2)
+    axes.scatter(table["rank"], lines, c=colours, s=18, zorder=3)
+    axes.set_xlabel(f"mean rank by {metric}")
+    return figure
+
+
+def by_step(curves: Mapping[str, Floats], metric: str) -> Figure:
+    """The first few in colour, and the rest in grey."""
+    figure = Figure((7.5, 3.8), layout="constrained")
+    axes, handles = figure.subplots(), []
+    for place, values in enumerate(curves.values()):
+        leading = place < len(_COLOURS)
+        colour, width = (_COLOURS[place], 1.6) if leading else ("#d0d0d0", 0.7)
+        handles += axes.plot(
+            np.arange(1, len(values) + 1),
+            values,
+            "." * (len(values) == 1) + "-",
+            color=colour,
+            linewidth=width,
+            zorder=2 + leading,
+        )
+    names = [*map(_short, list(curves)[: len(_COLOURS)]), f"{len(curves) - len(_COLOURS)} others"]
+    figure.legend(
+        handles[: len(names)], names[: len(handles)], loc="outside right upper", frameon=False
+    )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="steps ahead", ylabel=metric)
+    return figure
+
+
+def against_time(
+    seconds: "pd.Series[float]", scores: "pd.Series[float]", losses: Floats, metric: str
+) -> Figure:
+    """Points are numbered in order of accuracy. Blue ones are beaten by none that is quicker."""
+    figure = Figure((7.5, max(3.8, 0.6 + 0.17 * len(scores))), layout="constrained")
+    axes = figure.subplots()
+    unbeaten = [
+        not ((seconds < spent) & (losses < loss)).any()
+        for spent, loss in zip(seconds, losses, strict=True)
+    ]
+    points = [
+        axes.scatter(x, y, s=22, color=_BLUE if best else _GREY)
+        for x, y, best in zip(seconds, scores, unbeaten, strict=True)
+    ]
+    for place, point in enumerate(zip(seconds, scores, strict=True), start=1):
+        axes.annotate(str(place), point, xytext=(4, 2), textcoords="offset points", fontsize=8)
+    figure.legend(
+        points,
+        [f"{i} {_short(name)}" for i, name in enumerate(scores.index, 1)],
+        loc="outside right upper",
+        frameon=False,
+        labelspacing=0.3,
+        fontsize=8,
+    )
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
+    axes.set(xlabel="CPU seconds", ylabel=metric)
+    return figure
+
+
+def pairwise(wins: pd.DataFrame) -> Figure:
+    count = len(wins)
+    figure = Figure((4 + 0.2 * count, 1.6 + 0.2 * count), layout="constrained")
+    axes = figure.subplots()
+    image = axes.imshow(
+        100 * wins, cmap="RdBu", vmin=20, vmax=80, interpolation="none", aspect="auto"
+    )
+    axes.set_yticks(
+        range(count), [f"{_short(name)}  {i}" for i, name in enumerate(wins.index, 1)], fontsize=8
+    )
+    axes.set_xticks(range(count), map(str, range(1, count + 1)), fontsize=7)
+    figure.colorbar(
+        image, label="% of series on which the row beats the column", extend="both", shrink=0.8
+    )
+    return figure
+
+
+def coverage(observed: pd.DataFrame) -> Figure:
+    """`observed` has a row per method, and a column per nominal percentage."""
+    figure, axes = _by_method(list(observed.index))
+    for place, nominal in enumerate(observed):
+        colour = _COLOURS[place % len(_COLOURS)]
+        axes.axvline(nominal, color=colour, linewidth=1, linestyle="--")
+        axes.scatter(
+            observed[nominal],
+            range(len(observed)),
+            s=18,
+            color=colour,
+            label=f"{nominal:g}% interval",
+        )
+    figure.legend(loc="outside right upper", frameon=False)
+    axes.set_xlabel("% of actuals inside")
+    return figure
+
+
+def examples(panels: Sequence[Example]) -> Figure:
+    # Laid out by hand, for there is one of these per method and a layout engine triples the time.
+    figure = Figure((9.5, 2.3))
+    grid = {"left": 0.07, "right": 0.99, "bottom": 0.12, "top": 0.88, "wspace": 0.27}
+    for axes, example in zip(
+        figure.subplots(1, len(panels), gridspec_kw=grid, squeeze=False)[0], panels, strict=True
+    ):
+        axes.plot(example.time, example.values, color=_INK, linewidth=0.9)
+        for origin, forecast in example.paths:
+            steps = origin + np.arange(1, len(forecast) + 1)
+            if len(example.paths) == 1 and forecast.shape[1] > 2:
+                axes.fill_between(
+                    steps, forecast[:, 1], forecast[:, -1], color=_BLUE, alpha=0.15, linewidth=0
+                )
+            axes.plot(
+                steps,
+                forecast[:, 0],
+                "." * (len(steps) == 1) + "-",
+                color=_BLUE,
+                linewidth=1.3,
+                alpha=1 if len(example.paths) == 1 else 0.6,
+            )
+        axes.set_title(example.title, fontsize=9, loc="left", y=1)
+        axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
+        axes.yaxis.set_major_locator(MaxNLocator(3))
+    return figure

@@ -1,0 +1,315 @@
+"""`harness report`: one HTML file that needs nothing else."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+from matplotlib.figure import Figure
+
+from harness import stats
+from harness.arrays import Floats
+from harness.data.panel import ALL
+from harness.engine import folder, tables
+from harness.engine.stored import Stored
+from harness.errors import HarnessError
+from harness.files import file_name, replacing
+from harness.report import comparison, figures
+from harness.report.document import Document, Section, html_table
+from harness.report.figures import Example
+from harness.report.tables import number, title
+from harness.scoring import leaderboard
+from harness.scoring.metrics import Metric
+from harness.scoring.scorer import Scorer
+from harness.stats.result import FEWEST
+
+_GENERATOR = '<meta name="generator" content="forecast-harness">'
+_MOST_GROUPS, _MOST_POINTS, _MOST_ORIGINS, _MOST_FAILURES, _MOST_FORMS = 12, 300, 60, 5, 8
+
+
+def write(
+    stored: Stored,
+    labels: Sequence[str],
+    board: Document,
+    metric: Metric,
+    out: Path,
+    kinds: Sequence[str],
+) -> None:
+    """Write the report to `out`, and beside it a folder with its figures in each of `kinds`."""
+    try:
+        if out.exists() and _GENERATOR.encode() not in out.open("rb").read(1000):
+            raise HarnessError(f"{out} exists and is no report of ours. Choose another --out.")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        # A viewer's fonts will have the letters that the figures' own lacks.
+        with matplotlib.rc_context(figures.STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            contents = _Report(
+                stored, labels, metric, out.with_name(f"{out.stem}-figures"), kinds
+            ).contents(board)
+        template = (
+            resources.files("harness.report").joinpath("page.html").read_text(encoding="utf-8")
+        )
+        page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
+            template
+        )
+        with replacing(out) as temporary:
+            temporary.write_text(page.render(**contents, table=html_table), encoding="utf-8")
+    except OSError as error:
+        raise HarnessError(f"Cannot write {out}: {error}. Choose another --out.") from error
+
+
+class _Report:
+    def __init__(
+        self,
+        stored: Stored,
+        labels: Sequence[str],
+        metric: Metric,
+        gallery: Path,
+        kinds: Sequence[str],
+    ) -> None:
+        self.stored, self.labels, self.gallery, self.kinds = stored, list(labels), gallery, kinds
+        self.contest, self.name = (
+            comparison.contest(stored, labels, metric.name),
+            title(metric.name),
+        )
+        self.scores, self.windows = self.contest.scores, stored.windows(values=True)
+        self.scorer = Scorer(self.windows, [metric])
+        with stored.open(folder.LEADERBOARD) as source:
+            self.board = (
+                tables.read(source).to_pandas().query("method in @labels").astype({"method": str})
+            )
+
+    def contents(self, board: Document) -> dict[str, Any]:
+        curves, examples = {}, {}
+        order = self.board.query("group == @ALL").method.tolist()
+        overlay = None
+        for label in order:  # one method's forecasts at a time
+            values = self.stored.forecasts(label, self.windows)
+            curves[label] = self._step_means(values)
+            if panels := list(self._examples(label, values)):
+                examples[label] = self._image(
+                    f"forecasts-{file_name(label)}", figures.examples(panels)
+                )
+                if overlay is None and self.windows.numbers.max() > 1:
+                    overlay = (
+                        label,
+                        self._image(
+                            "origins",
+                            figures.examples(
+                                list(self._examples(label, values, every_origin=True))
+                            ),
+                        ),
+                    )
+        groups = list(dict.fromkeys(self.board.group))[: len(board.sections)]
+        tabs = [
+            {
+                "name": group,
+                "board": section,
+                "figures": list(self._group_figures(group, curves))
+                if place < _MOST_GROUPS or group == ALL
+                else [],
+            }
+            for place, (group, section) in enumerate(zip(groups, board.sections, strict=True))
+        ]
+        return {
+            "board": board,
+            "metric": self.name,
+            "tabs": tabs[-1:] + tabs[:-1],
+            "examples": examples,
+            "overlay": overlay,
+            "forms": self._forms(),
+            "failures": self._failures(),
+            "protocol": self._protocol(),
+        }
+
+    def _image(self, name: str, figure: Figure) -> str:
+        for kind in self.kinds:
+            self.gallery.mkdir(exist_ok=True)
+            figure.savefig(self.gallery / f"{name}.{kind}")
+        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+        return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+    def _step_means(self, values: Floats) -> dict[str, Floats]:
+        """By group: the mean score at each step, over the forecasts that have one."""
+        steps = np.unique(np.arange(1, self.windows.longest_horizon + 1))
+        totals: dict[str, list[float]] = {group: [] for group, _ in self.scores.groups()}
+        for step in steps:
+            scores = self.scorer.score(values, int(step))[self.contest.metric]
+            for group, rows in self.scores.groups():
+                known = scores[rows][~np.isnan(scores[rows])]
+                totals[group].append(known.mean() if len(known) else np.nan)
+        return {group: np.array(means) for group, means in totals.items()}
+
+    def _group_figures(
+        self, group: str, curves: dict[str, dict[str, Floats]]
+    ) -> Iterator[tuple[str, str, str]]:
+        """Each figure's heading, caption and image."""
+        table = self.contest.table(dict(self.scores.groups())[group])
+        losses = pd.DataFrame(
+            leaderboard.badness(table.to_numpy(), self.contest.best), columns=table.columns
+        )
+        order, key = losses.mean().sort_values(kind="stable").index, file_name(group)
+        rows = self.board[self.board.group == group].set_index("method")
+        if len(order) > 1 and len(table) >= FEWEST:
+            caption = (
+                "Mean ranks with 95% Nemenyi intervals. Grey methods miss the best's interval, "
+                "and rank "
+                "significantly worse. Friedman's test of equal ranks: "
+                f"p = {stats.friedman(losses).p_value:.2g}."
+            )
+            yield (
+                "Multiple comparisons with the best",
+                caption,
+                self._image(f"mcb-{key}", figures.mcb(stats.mcb(losses), self.name)),
+            )
+        if not len(order) or not len(table):
+            return
+        lines = {method: curves[method][group] for method in order}
+        caption = "Each step is averaged over the series whose horizon reaches it."
+        yield (
+            "Error by step",
+            caption,
+            self._image(f"steps-{key}", figures.by_step(lines, self.name)),
+        )
+        if len(order) > 1:
+            matrix = np.ascontiguousarray(losses[order].to_numpy().T)
+            lower = np.array([[np.count_nonzero(a < b) for b in matrix] for a in matrix])
+            wins = pd.DataFrame(0.5 + (lower - lower.T) / (2 * len(table)), index=order)
+            yield (
+                "Pairwise wins",
+                f"By {self.name}; ties count half.",
+                self._image(f"wins-{key}", figures.pairwise(wins)),
+            )
+        if len(timed := order[rows.cpu_seconds[order] > 0]):
+            figure = figures.against_time(
+                rows.cpu_seconds[timed],
+                table[timed].mean(),
+                losses[timed].mean().to_numpy(),
+                self.name,
+            )
+            yield (
+                "Accuracy against CPU time",
+                "Blue methods are beaten by none that is quicker.",
+                self._image(f"time-{key}", figure),
+            )
+        nominal = {name: aim for name, aim in self.scores.best.items() if not isinstance(aim, str)}
+        if nominal and len(
+            observed := rows.loc[order, list(nominal)].dropna().rename(columns=nominal)
+        ):
+            yield (
+                "Coverage",
+                "Dashed lines are the nominal levels.",
+                self._image(f"coverage-{key}", figures.coverage(observed)),
+            )
+
+    def _examples(
+        self, label: str, values: Floats, every_origin: bool = False
+    ) -> Iterator[Example]:
+        windows, scores = (
+            self.windows,
+            self.scores.values[self.contest.metric][self.labels.index(label)],
+        )
+        rows = np.flatnonzero(~np.isnan(scores) & ~np.isnan(values[:, 0, 0]))
+        rows = rows[np.argsort(leaderboard.badness(scores[rows], self.contest.best))]
+        places = {"best": 0, "median": len(rows) // 2, "worst": len(rows) - 1} if len(rows) else {}
+        shown = set()
+        for word, row in ((word, rows[place]) for word, place in places.items()):
+            series = windows.series[row]
+            own = np.flatnonzero(windows.series == series) if every_origin else np.array([row])
+            if own[0] in shown:
+                continue
+            shown.add(own[0])
+            own = own[:: -(-len(own) // _MOST_ORIGINS)]
+            group = windows.panel.groups[windows.group_codes[row]]
+            first = max(windows.origins[own[0]] - max(4 * group.horizon, 3 * group.period, 24), 0)
+            time = np.arange(first, windows.origins[own[-1]] + group.horizon)
+            time = time[:: -(-len(time) // (10 * _MOST_POINTS))]
+            name = f"{windows.panel.ids[series].as_py():.24}"
+            yield Example(
+                name if every_origin else f"{word}: {name}, {self.name} {number(scores[row])}",
+                time + 1.0,
+                windows.panel.values[windows.panel.offsets[series] + time],
+                [
+                    (windows.origins[at], values[at, : min(group.horizon, 10 * _MOST_POINTS)])
+                    for at in own
+                ],
+            )
+
+    def _forms(self) -> Section:
+        with self.stored.open(folder.SCORES) as source:
+            table = tables.read(source, ["method", "model"]).drop_null().unify_dictionaries()
+        counts = (
+            table.group_by(["method", "model"])
+            .aggregate([([], "count_all")])
+            .to_pandas()
+            .astype({"method": str, "model": str})
+        )
+        rows = []
+        for label, own in counts[counts.method.isin(self.labels)].groupby("method"):
+            top = own.sort_values(["count_all", "model"], ascending=[False, True])[:_MOST_FORMS]
+            shares = [
+                f"{model} {count / own.count_all.sum():.0%}"
+                for model, count in zip(top.model, top.count_all, strict=True)
+            ]
+            rows.append(
+                [
+                    str(label),
+                    ", ".join(shares)
+                    + f", and {len(own) - len(top):,} more" * (len(own) > len(top)),
+                ]
+            )
+        return Section("", [["method", "forms, commonest first"], *rows] if rows else [], left=2)
+
+    def _failures(self) -> list[tuple[str, int, list[dict[str, Any]]]]:
+        """By method: the count, and the first few."""
+        with self.stored.open(folder.FAILURES) as source:
+            table = tables.read(source)
+        parts = {
+            label: table.filter(pc.equal(table["method"], label))
+            for label in self.labels
+            if len(table)
+        }
+        return [
+            (label, len(part), part[:_MOST_FAILURES].to_pylist())
+            for label, part in parts.items()
+            if len(part)
+        ]
+
+    def _protocol(self) -> list[Section]:
+        manifest = self.stored.manifest
+        data, given = (
+            manifest["data"],
+            {k: v for k, v in manifest["protocol"].items() if v or k == "seed"},
+        )
+        facts = [
+            ("data", data["name"]),
+            ("fingerprint", data["fingerprint"]),
+            *given.items(),
+            *manifest["versions"].items(),
+        ]
+        groups = [[str(value) for value in group.values()] for group in data["groups"]]
+        methods = [
+            [
+                label,
+                ", ".join(f"{key}={value}" for key, value in record.get("params", {}).items()),
+                record["code"] or "made elsewhere" * bool(record["source"]),
+                record.get("versions", {}).get("forecast-harness", ""),
+            ]
+            for label, record in manifest["methods"].items()
+            if label in self.labels
+        ]
+        return [
+            Section(
+                "", [["setting", "value"], *([key, str(value)] for key, value in facts)], left=2
+            ),
+            Section("", [["group", "horizon", "period", "MASE lag"], *groups]),
+            Section("", [["method", "parameters", "code hash", "release"], *methods], left=4),
+        ]

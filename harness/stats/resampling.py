@@ -1,0 +1,94 @@
+"""Bootstrap comparisons. Every method is resampled on the same rows, so they stay paired.
+
+The model confidence set is arch's procedure. It is written out here because arch resamples the
+whole table a thousand times, where one product with the resamples' counts gives the same means.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harness.arrays import Floats
+from harness.data.threads import in_threads
+from harness.errors import unknown
+from harness.methods.bootstrap import stationary
+from harness.stats.result import by_method
+
+RESAMPLES = 1000
+_CELLS_AT_ONCE = 2_000_000
+_MOST_RELATIVE = 100.0  # a relative error is kept within this factor of 1, as in fev
+
+
+def resampled_means(values: Floats, block: float = 1, seed: int = 0) -> Floats:
+    """The mean of each row of `values`, in each of RESAMPLES resamples of its columns."""
+    n = values.shape[1]
+    size = max(min(_CELLS_AT_ONCE // n, RESAMPLES), 1)
+
+    def some(first: int) -> Floats:
+        rng, count = np.random.default_rng([seed, first]), min(size, RESAMPLES - first)
+        picks = (
+            rng.integers(n, size=(count, n))
+            if block == 1
+            else stationary(np.arange(n), count, block, rng).astype(int)
+        )
+        return (
+            np.array([np.bincount(row, minlength=n) for row in picks], dtype=np.float64)
+            @ values.T
+            / n
+        )
+
+    return np.vstack(list(in_threads(some, range(0, RESAMPLES, size))))
+
+
+def model_confidence_set(losses: Any, block: float = 1, seed: int = 0) -> "pd.Series[float]":
+    """Each method's MCS p-value, by the range statistic (Hansen, Lunde and Nason, 2011).
+
+    The 95% set is those above 0.05. If the rows are times, give a mean `block` length, such as
+    the square root of their number.
+    """
+    values, names = by_method(losses)
+    means = values.mean(axis=1)
+    noise = resampled_means(values - values[0], block, seed) - (means - means[0])
+    differences = noise[:, :, None] - noise[:, None, :]
+    errors = np.sqrt(np.square(differences).mean(axis=0))
+    errors[errors <= 1e-12 * errors.max(initial=1e-280)] = np.nan  # twins, which share a fate
+    gaps = means[:, None] - means
+    with np.errstate(invalid="ignore"):
+        statistics = np.where(
+            np.isnan(errors), np.where(gaps > 1e-12 * np.abs(means), np.inf, 0), gaps / errors
+        )
+    copies = np.nan_to_num(differences / errors)
+    p_values, alive, largest = np.ones(len(means)), np.arange(len(means)), 0.0
+    while (among := statistics[np.ix_(alive, alive)]).max() > 0:
+        largest = max(
+            largest, np.mean(copies[:, alive[:, None], alive].max(axis=(1, 2)) > among.max())
+        )
+        worst = among.max(axis=1) >= among.max() * (1 - 1e-9)
+        p_values[alive[worst]], alive = largest, alive[~worst]
+    return pd.Series(p_values, index=names, name="mcs")
+
+
+def win_rates(losses: Any, seed: int = 0) -> pd.DataFrame:
+    """How often each method beats another on a series, ties counting half, with a 95% interval."""
+    values, names = by_method(losses)
+    wins = np.array([np.sign(values - row).sum(axis=0) for row in values]) / (len(values) - 1)
+    return _with_interval("win_rate", (1 + wins) / 2, names, seed)
+
+
+def skill_scores(losses: Any, baseline: Any, seed: int = 0) -> pd.DataFrame:
+    """1 - the geometric mean of each method's loss over the baseline's, with a 95% interval."""
+    values, names = by_method(losses)
+    if baseline not in names:
+        raise unknown("baseline", baseline, map(str, names))
+    base = values[names.get_loc(baseline)]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        relative = np.where(values == base, 1, values / base).clip(
+            1 / _MOST_RELATIVE, _MOST_RELATIVE
+        )
+    return 1 - np.exp(-_with_interval("skill", -np.log(relative), names, seed))
+
+
+def _with_interval(name: str, values: Floats, names: Any, seed: int) -> Any:
+    lower, upper = np.quantile(resampled_means(values, seed=seed), [0.025, 0.975], axis=0)
+    return pd.DataFrame({name: values.mean(axis=1), "lower": lower, "upper": upper}, index=names)

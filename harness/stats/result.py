@@ -1,0 +1,72 @@
+"""What the tests take and return."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
+
+from harness.arrays import Floats
+from harness.errors import HarnessError
+
+FEWEST = 6  # observations: with fewer, even a clean sweep is not significant at 5%
+
+
+class TooLittleData(HarnessError):
+    """The data cannot support this test."""
+
+
+@dataclass(frozen=True)
+class Result:
+    test: str
+    statistic: float
+    p_value: float  # two-sided
+    n: int
+    estimate: Any = None
+    interval: tuple[float, float] | None = None  # 95%, for the estimate
+
+
+def t_result(test: str, estimate: float, error: float, n: int) -> Result:
+    """For an estimate and its standard error, on n - 1 degrees of freedom."""
+    statistic = (
+        estimate / error if error > 0 else 0.0 if estimate == 0 else np.copysign(np.inf, estimate)
+    )
+    reach = special.stdtrit(n - 1, 0.975) * error
+    p_value = 2 * special.stdtr(n - 1, -abs(statistic))
+    return Result(
+        test,
+        float(statistic),
+        float(p_value),
+        n,
+        float(estimate),
+        (float(estimate - reach), float(estimate + reach)),
+    )
+
+
+def complete_rows(*columns: ArrayLike, fewest: int = FEWEST) -> Floats:
+    """The columns, each as a row, without the observations at which any is missing."""
+    arrays = [np.asarray(column, dtype=np.float64) for column in columns]
+    if any(array.ndim != 1 or array.shape != arrays[0].shape for array in arrays):
+        raise HarnessError(
+            f"The tests pair values, so need equal lengths; got shapes {[a.shape for a in arrays]}."
+        )
+    stacked = np.array(arrays)
+    if np.isinf(stacked).any():
+        raise HarnessError("A value is infinite. Make it NaN to leave that observation out.")
+    if (missing := np.isnan(stacked).any(axis=0)).any():
+        stacked = stacked[:, ~missing]
+    if stacked.shape[1] < fewest:
+        raise TooLittleData(
+            f"The test needs {fewest} complete observations or more, and has {stacked.shape[1]}."
+        )
+    return stacked
+
+
+def by_method(losses: Any) -> tuple[Floats, "pd.Index[Any]"]:
+    """A row per method, over the series that all have; and the methods' names."""
+    frame = pd.DataFrame(losses)
+    if frame.shape[1] < 2:
+        raise TooLittleData("The test needs two methods or more, a column for each.")
+    return complete_rows(*frame.to_numpy(dtype=np.float64).T), frame.columns
