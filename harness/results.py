@@ -96,7 +96,8 @@ class Run:
         series: str | None = None,
     ) -> Document:
         """Test all methods, or a against b, or a here against b (by default a) in `other`."""
-        from harness.report import comparison
+        from harness.report.comparison import compare
+        from harness.report.comparison.contest import across_runs, within_run
 
         if (a is None and (b or other)) or (a is not None and b is None and other is None):
             raise HarnessError(
@@ -104,15 +105,15 @@ class Run:
             )
         if a is not None and other is not None:
             [first], [second] = self._labels(a), other._labels(b or a)
-            contest = comparison.across_runs(self._stored, other._stored, first, second, metric)
+            contest = across_runs(self._stored, other._stored, first, second, metric)
         else:
             labels = self._labels([a, b] if a and b else None)
             if len(labels) < 2:
                 raise HarnessError(
                     "It takes two different methods to compare. Add one with `harness run -m`."
                 )
-            contest = comparison.contest(self._stored, labels, metric)
-        return comparison.compare(contest, a is not None, series)
+            contest = within_run(self._stored, labels, metric)
+        return compare(contest, a is not None, series)
 
     def report(
         self,

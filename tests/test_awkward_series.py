@@ -18,6 +18,7 @@ VARIANTS = [
     "bagged(method='naive2', members=8, bootstrap='stationary')",
     "arima(order=(1, 1, 1), seasonal_order=(0, 1, 1))",
     "arima(stepwise=False)",
+    "ar(order=12)",
 ]
 HORIZON = 14
 CYCLE = np.array([12.0, 15, 19, 17, 22, 30, 34, 31, 24, 18, 14, 11])

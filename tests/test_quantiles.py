@@ -43,6 +43,10 @@ def from_ar(rng, n=412):
     return y
 
 
+def from_fixed_season(rng, n=412):
+    return 100 + np.arange(n) / 10 + np.resize([5, -2, 1, -4], n) + rng.normal(size=n)
+
+
 MODELS = {
     "ets(model='AAdA')": lambda rng: from_ets(rng, "A", "Ad", "A"),
     "ets(model='MNA')": lambda rng: from_ets(rng, "M", "N", "A"),
@@ -50,6 +54,7 @@ MODELS = {
     "ets": lambda rng: from_ets(rng, "A", "N", "A"),
     "ets_average": lambda rng: from_ets(rng, "M", "N", "M"),
     **dict.fromkeys(["ses", "theta", "thetaf", "dotm"], lambda rng: from_ets(rng, "A", "N", "N")),
+    **dict.fromkeys(["stl_ets", "stl_trend"], from_fixed_season),
     "arima": from_arima,
     "ar": from_ar,
     "conformal(method='naive', windows=300)": from_ar,
@@ -80,7 +85,9 @@ def test_bagged_intervals_include_the_innovations(method, rng):
     assert (widths[0] < 2 * widths[1]).all()
 
 
-@pytest.mark.parametrize("method", ["ets(model='ANN')", "arima(order=(0, 1, 1))"])
+@pytest.mark.parametrize(
+    "method", ["ets(model='ANN')", "arima(order=(0, 1, 1))", "drift", "theta", "ar"]
+)
 def test_gaps_at_the_end_count_as_steps_ahead(method, rng):
     y = seasonal_series(rng, 80, 1)
     late = harness.forecast(method, [*y, np.nan, np.nan], 3, quantiles=LEVELS).quantiles
@@ -91,6 +98,17 @@ def test_gaps_at_the_end_count_as_steps_ahead(method, rng):
 def test_naive_msis_on_m4_is_as_published(mirror, group, published):
     run = harness.run(f"m4/{group}", "naive", quantiles="0.025,0.975", workers=0)
     assert_allclose(board(run).msis["naive"], published, rtol=0.01)
+
+
+def test_conformal_copes_with_a_long_gap_and_with_a_method_that_needs_history(rng):
+    def fussy(y, horizon, period):
+        return np.full(horizon, y[-20])
+
+    harness.method(fussy)
+    y = rng.normal(size=30).cumsum()
+    for method, history in [("fussy", y), ("naive", [*y, *[np.nan] * 40])]:
+        result = harness.forecast(f"conformal(method={method!r})", history, 2, quantiles=[0.1, 0.9])
+        assert (result.quantiles @ [-1, 1] > 2).all()  # a step's own 80% interval is 2.6 wide
 
 
 def point_only(y, horizon, period):

@@ -113,6 +113,7 @@ CATALOGUE = {
                 start="1954-01-01",
             ),
         ),
+        rule="the source's labels appear to be mixed up: infl looks like log real money",
     ),
 }
 

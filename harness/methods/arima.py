@@ -106,7 +106,7 @@ class Fit:
     ) -> Floats:
         """Normal ones, which take the estimates as exact. A row per step."""
         missing = self._problem.missing
-        late = int(np.argmin(np.isnan(missing[::-1]))) if len(missing) else 0
+        late = gaps.trailing(missing) if len(missing) else 0
         variances = (
             psi_variances(*self.polynomials, late + horizon)[late:] * self.params["variance"]
         )

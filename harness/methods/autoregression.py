@@ -49,7 +49,7 @@ def ar(
             None,
         )
     else:
-        chosen = min(order, max(n - 2, 0) // 2)
+        chosen = order if n >= 3 * order + 2 else min(order, most)
         reason = "too short for that order" if chosen < order else None
 
     while True:
@@ -58,12 +58,11 @@ def ar(
         coefficients = solution[1:].astype(np.float64)
         path = kernels.autoregression.extend(coefficients, x, np.full(horizon, solution[0]))
         # Least squares may explode. No order is chosen that outruns the history's range each step.
-        if (
-            order is not None
-            or (np.abs(path - x[-1]) <= np.ptp(x) * np.arange(2, horizon + 2)).all()
-        ):
+        if (order is not None and not reason) or (
+            np.abs(path - x[-1]) <= np.ptp(x) * np.arange(2, horizon + 2)
+        ).all():
             break
-        chosen, reason = chosen - 1, "explosive"
+        chosen, reason = chosen - 1, reason or "explosive"
     point = centre + unit * path
     spread = None
     if len(quantiles):

@@ -39,7 +39,7 @@ def sieve(x: ArrayLike, count: int, rng: Seed = None) -> Floats:
     """An ARMA model chosen by AICc, driven by draws from its own residuals (Buhlmann, 1997)."""
     values, rng = _complete(x, count), np.random.default_rng(rng)
     problem = Problem(values, values, np.empty((0, len(values))), 0, 0, 1)
-    fit = Fit(problem, arima_search.select(problem, None, True), None)
+    fit = Fit(problem, arima_search.select(problem, True, True), None)
     ar, ma = fit.polynomials
     draws = rng.choice(fit.residuals - fit.residuals.mean(), (count, _BURN_IN + len(values)))
     rows = [

@@ -1,14 +1,25 @@
 """Prediction intervals for any method, from its own errors inside the history."""
 
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from harness.arrays import Floats
 from harness.errors import whole_number
-from harness.methods import intervals
-from harness.methods.contract import NO_LEVELS, SIMPLIFIED, Covariates, Forecast, simplified
+from harness.methods import gaps, intervals
+from harness.methods.contract import (
+    NO_LEVELS,
+    SIMPLIFIED,
+    Covariates,
+    Forecast,
+    Prediction,
+    simplified,
+)
 from harness.methods.registry import Method, built_in
+
+WINDOWS = 40  # the fewest errors that support a 95% interval with one to spare
 
 
 def _check(method: Any, windows: int) -> None:
@@ -24,13 +35,13 @@ def conformal(
     quantiles: Floats,
     covariates: Covariates,
     method: Method,
-    windows: int = 40,
+    windows: int = WINDOWS,
 ) -> Forecast:
     """Any method's forecast, with intervals as wide as its errors at the last 40 origins."""
 
-    def forecast(origin: int) -> tuple[Floats, str | None]:
+    def forecast(origin: int) -> Prediction:
         history = y[:origin].copy()
-        point, _, model = method.predict(
+        return method.predict(
             history,
             horizon,
             period,
@@ -39,38 +50,47 @@ def conformal(
             rng,
             covariates.cut(origin, horizon),
         )
-        return point, model
 
-    point, model = forecast(len(y))
-    if not len(quantiles):
+    return calibrated(forecast, y, quantiles, windows)
+
+
+def calibrated(
+    forecast: Callable[[int], Prediction], y: Floats, levels: Floats, windows: int = WINDOWS
+) -> Forecast:
+    """`forecast(len(y))`, with symmetric intervals from its errors at earlier origins."""
+    point, _, model = forecast(len(y))
+    if not len(levels):
         return Forecast(point, None, model)
+    horizon, late, observed = len(point), gaps.trailing(y), np.flatnonzero(~np.isnan(y))
     # A fit to under a third of the history says little about a fit to all of it.
-    begun = int(np.argmin(np.isnan(y)))
-    origins = range(max(len(y) - horizon - windows + 1, begun + (len(y) - begun + 2) // 3), len(y))
-    padded = np.append(y, np.full(horizon, np.nan))
-    errors = np.reshape(
-        [np.abs(padded[at : at + horizon] - forecast(at)[0]) for at in origins], (-1, horizon)
+    origins = observed[max(len(observed) - horizon - windows + 1, (len(observed) + 2) // 3) :]
+    padded, errors = (
+        np.append(y, np.full(horizon, np.nan)),
+        np.full((len(origins), horizon), np.nan),
     )
+    for row, origin in zip(errors, origins.tolist(), strict=True):
+        with contextlib.suppress(Exception):  # a method may need more history than that
+            row[:] = np.abs(padded[origin : origin + horizon] - forecast(origin)[0])
 
-    coverage = np.abs(2 * quantiles - 1)
-    radii, reached, reason = np.zeros((horizon, len(quantiles))), 0, None
-    for step in range(horizon):
-        known = np.sort(errors[~np.isnan(errors[:, step]), step][-windows:])
+    coverage = np.abs(2 * levels - 1)
+    radii, reached, supported = np.zeros((late + horizon, len(levels))), 0, True
+    for step in range(late + horizon):
+        own = errors[:, step] if step < horizon else np.empty(0)
+        known = np.sort(own[~np.isnan(own)][-windows:])
         ranks = np.ceil(coverage * (len(known) + 1) - 1e-9).astype(int)
-        if ranks.max() > len(known):
-            reason = "too few errors for that level, so extrapolated"
+        supported &= ranks.max() <= len(known)
         if len(known) > (2 if reached else 0):
             # Beyond the largest error, the tail is taken as normal.
             largest = intervals.deviates(np.array([1 - 0.5 / (len(known) + 1)]))
-            stretch = np.where(
-                ranks > len(known), np.abs(intervals.deviates(quantiles)) / largest, 1
-            )
+            stretch = np.where(ranks > len(known), np.abs(intervals.deviates(levels)) / largest, 1)
             radii[step], reached = (
                 np.append(0, known)[np.minimum(ranks, len(known))] * stretch,
                 step + 1,
             )
         elif reached:  # too far ahead to have been seen: grow like a random walk's
             radii[step] = radii[reached - 1] * np.sqrt((step + 1) / reached)
-    if reason and SIMPLIFIED not in (model or ""):
-        model = simplified(model or "conformal", reason)
-    return Forecast(point, point[:, None] + np.sign(quantiles - 0.5) * radii, model)
+    if not supported and SIMPLIFIED not in (model or ""):
+        model = simplified(model or "conformal", "too few errors for that level, so extrapolated")
+    if len(origins) and not reached:
+        return Forecast(point, None, model)  # it failed at every earlier origin
+    return Forecast(point, point[:, None] + np.sign(levels - 0.5) * radii[late:], model)

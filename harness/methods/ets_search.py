@@ -43,13 +43,13 @@ class Fits(NamedTuple):
     ) -> Floats:
         """Normal, with the exact variance, for a linear model; simulated for the others."""
         index = self.best if index is None else index
-        model, gaps_at = self.plan.models[index], np.isnan(self.y)
+        model = self.plan.models[index]
         # The recursion takes trailing gaps for errors of zero, so they count as steps ahead.
-        late = int(np.argmin(gaps_at[::-1]))
+        late = gaps.trailing(self.y)
         y, steps = self.y[: len(self.y) - late], late + horizon
         point, errors = kernels.ets.project(y, self.plan.forms, self.params, index, steps)
         estimates = 1 if self.plan.short else model.count_estimates(self.plan.period)
-        variance = float(errors @ errors) / max(len(self.y) - gaps_at.sum() - estimates, 1)
+        variance = float(errors @ errors) / max(int((~np.isnan(y)).sum()) - estimates, 1)
         if model.is_linear:
             variances = _linear_variances(
                 model, self.params[index], self.plan.period, point, variance

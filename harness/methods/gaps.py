@@ -10,6 +10,11 @@ def trim(y: Floats) -> Floats:
     return y[int(np.argmin(np.isnan(y))) :].copy()
 
 
+def trailing(y: Floats) -> int:
+    """The number of missing values after the last observation."""
+    return int(np.argmin(np.isnan(y[::-1])))
+
+
 def fill(y: Floats, period: int) -> Floats:
     """Interpolate linearly around the seasonal pattern, within the range of the observed values.
 

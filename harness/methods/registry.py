@@ -109,6 +109,14 @@ class Method:
     ) -> Prediction:
         """One checked forecast. The function may do as it likes with y and the covariates."""
         if has_gaps and not self.missing:
+            # Filled values would pass for observations without error. A user's method keeps the
+            # horizon that it was promised; ours start from the last real value.
+            if self.built_in and (late := gaps.trailing(y)):
+                covariates = covariates and covariates.cut(len(y) - late, late + horizon)
+                point, spread, model = self.predict(
+                    y[:-late], late + horizon, period, True, levels, rng, covariates
+                )
+                return point[late:], None if spread is None else spread[late:], model
             y = gaps.fill(gaps.trim(y), period)
             covariates = covariates and replace(covariates, past=covariates.past[-len(y) :])
         keywords = self._keywords

@@ -34,6 +34,23 @@ def classical(
     )
 
 
+def _window(k: int) -> int:
+    """STL's seasonal window for the k-th shortest period, as in R."""
+    return 11 + 4 * k
+
+
+def stl_variance(remainder: Floats, periods: Sequence[int]) -> float:
+    """What a forecast's variance lacks if STL's seasons are taken as exact.
+
+    With weight w on its own value, a season takes about w of the noise out of the history and
+    brings as much into the forecast. The tricube weights of a window q sum to about 0.53 q.
+    """
+    weight = sum(
+        max(1 / (0.53 * _window(k)), period / len(remainder)) for k, period in enumerate(periods)
+    )
+    return float(np.var(remainder) * 2 * weight / max(1 - 1.2 * weight, 0.25))
+
+
 def stl(y: Floats, horizon: int, periods: Sequence[int]) -> tuple[Adjusted, Floats]:
     """By STL for each of some ascending periods, all under half the length; and the trend.
 
@@ -43,7 +60,7 @@ def stl(y: Floats, horizon: int, periods: Sequence[int]) -> tuple[Adjusted, Floa
     for _ in range(min(len(periods), 2)):
         for k, period in enumerate(periods):
             with_this = adjusted + seasons[k]
-            trend, seasons[k] = kernels.stl.decompose(with_this, period, 11 + 4 * k)
+            trend, seasons[k] = kernels.stl.decompose(with_this, period, _window(k))
             adjusted = with_this - seasons[k]
     shift = np.zeros(horizon)
     for season, period in zip(seasons, periods, strict=True):

@@ -8,7 +8,8 @@ from harness import kernels
 from harness.arrays import Floats
 from harness.errors import HarnessError, whole_number
 from harness.methods import intervals, seasonality
-from harness.methods.contract import NO_LEVELS, Forecast, simplified
+from harness.methods.conformal import calibrated
+from harness.methods.contract import NO_LEVELS, Forecast, Prediction, simplified
 from harness.methods.ets_models import Choice
 from harness.methods.ets_search import search
 from harness.methods.registry import built_in
@@ -61,8 +62,21 @@ def stl_ets(
 ) -> Forecast:
     """Non-seasonal ets on the series less its STL seasons, of which hourly data have two."""
     usable, reason = _usable_periods(len(y), period, periods)
-    adjusted, _ = seasonality.stl(y, horizon, usable)
-    return _smooth(adjusted, quantiles, [Choice("ZZN")], f"STL{usable} + " * bool(usable), reason)
+    adjusted, trend = seasonality.stl(y, horizon, usable)
+    forecast = _smooth(
+        adjusted, quantiles, [Choice("ZZN")], f"STL{usable} + " * bool(usable), reason
+    )
+    if forecast.quantiles is not None:
+        point = np.asarray(forecast.point)[:, None]
+        extra = (
+            seasonality.stl_variance(adjusted.values - trend, usable)
+            * intervals.deviates(quantiles) ** 2
+        )
+        widened = point + np.sign(quantiles - 0.5) * np.sqrt(
+            np.square(np.asarray(forecast.quantiles) - point) + extra
+        )
+        forecast.quantiles = widened
+    return forecast
 
 
 @built_in(check=_check)
@@ -75,21 +89,17 @@ def stl_trend(
     window: int | None = None,
 ) -> Forecast:
     """STL's seasons, and its trend extended at the slope of its last stretch."""
-    usable, reason = _usable_periods(len(y), period, periods)
-    adjusted, trend = seasonality.stl(y, horizon, usable)
-    if not usable and len(y) > 2:
-        trend = kernels.stl.loess(y, 6)
-    recent = trend[-(window or max(2 * max(usable, default=0), 10)) :]
-    steps, spread = np.arange(1.0, horizon + 1), None
-    point = trend[-1] + steps * slope_of(recent)
-    if len(quantiles):  # the remainder, and a slope as changeable as the trend's has been
-        variances = np.var(adjusted.values - trend) + steps**2 * (
-            np.var(np.diff(trend)) if len(y) > 1 else 0
-        )
-        spread = intervals.normal(point, variances, quantiles)
-    return adjusted.restore(
-        point, spread, simplified(f"STL{usable}" if usable else "loess", reason)
-    )
+
+    def forecast(origin: int) -> Prediction:
+        usable, reason = _usable_periods(origin, period, periods)
+        adjusted, trend = seasonality.stl(y[:origin], horizon, usable)
+        if not usable and origin > 2:
+            trend = kernels.stl.loess(y[:origin], 6)
+        slope = slope_of(trend[-(window or max(2 * max(usable, default=0), 10)) :])
+        point = trend[-1] + np.arange(1, horizon + 1) * slope + adjusted.shift
+        return point, None, simplified(f"STL{usable}" if usable else "loess", reason)
+
+    return calibrated(forecast, y, quantiles)  # it has no model of its errors
 
 
 def slope_of(y: Floats) -> float:

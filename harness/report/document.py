@@ -157,7 +157,8 @@ def html_table(section: Section) -> str:
 
     if not (rows := _marked(section, html.escape, "<b>@</b>")):
         return ""
-    return f"<table><thead>{cells('th', rows[0])}</thead><tbody>{''.join(cells('td', row) for row in rows[1:])}</tbody></table>"
+    body = "".join(cells("td", row) for row in rows[1:])
+    return f"<table><thead>{cells('th', rows[0])}</thead><tbody>{body}</tbody></table>"
 
 
 def _html(document: Document) -> str:

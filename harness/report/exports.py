@@ -70,7 +70,7 @@ def to_fev(stored: Stored, labels: Sequence[str]) -> pd.DataFrame:
 
 
 def to_statsforecast(stored: Stored, labels: Sequence[str]) -> pd.DataFrame:
-    """The frame of StatsForecast.cross_validation: unique_id, ds, cutoff, y and a column per method."""
+    """As from StatsForecast.cross_validation: unique_id, ds, cutoff, y, a column per method."""
     windows = stored.windows(values=True)
     panel = windows.panel
     horizons = np.array([group.horizon for group in panel.groups])[windows.group_codes]

@@ -1,4 +1,4 @@
-"""The report's figures. Each is drawn from summaries or a few series, so none grows with the data."""
+"""The report's figures. Each shows summaries or a few series, so none grows with the data."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

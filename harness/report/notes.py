@@ -72,9 +72,11 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
 
 def _about(record: Record, on_failure: str | None) -> list[str]:
     label = record["label"]
+    absent = record["not_entered"]
     notes = [
-        f"{label} is not entered in {group}{f': {reason}' if reason else ''}."
-        for group, reason in record["not_entered"].items()
+        f"{label} is not entered in {', '.join(g for g in absent if absent[g] == reason)}"
+        + (f": {reason}." if reason else ".")
+        for reason in dict.fromkeys(absent.values())
     ]
     notes += [f"{label}: {note}." for note in record.get("notes", ())]
     if record["point_only"]:

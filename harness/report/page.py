@@ -22,7 +22,9 @@ from harness.engine import folder, tables
 from harness.engine.stored import Stored
 from harness.errors import HarnessError
 from harness.files import file_name, replacing
-from harness.report import comparison, figures
+from harness.report import figures, notes
+from harness.report.comparison.contest import within_run
+from harness.report.comparison.wording import says_p
 from harness.report.document import Document, Section, html_table
 from harness.report.figures import Example
 from harness.report.tables import number, title
@@ -45,7 +47,7 @@ def write(
 ) -> None:
     """Write the report to `out`, and beside it a folder with its figures in each of `kinds`."""
     try:
-        if out.exists() and _GENERATOR.encode() not in out.open("rb").read(1000):
+        if out.exists() and _GENERATOR.encode() not in out.read_bytes():
             raise HarnessError(f"{out} exists and is no report of ours. Choose another --out.")
         out.parent.mkdir(parents=True, exist_ok=True)
         # A viewer's fonts will have the letters that the figures' own lacks.
@@ -77,7 +79,7 @@ class _Report:
     ) -> None:
         self.stored, self.labels, self.gallery, self.kinds = stored, list(labels), gallery, kinds
         self.contest, self.name = (
-            comparison.contest(stored, labels, metric.name),
+            within_run(stored, labels, metric.name),
             title(metric.name),
         )
         self.scores, self.windows = self.contest.scores, stored.windows(values=True)
@@ -131,18 +133,21 @@ class _Report:
         }
 
     def _image(self, name: str, figure: Figure) -> str:
+        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+        protocol = self.stored.manifest["protocol"]
+        if self.kinds and (protocol["limit"] or protocol["validate"]):  # away from the page's title
+            figure.text(1, 0, notes.title(self.stored.manifest), ha="right", va="bottom", size=6)
         for kind in self.kinds:
             self.gallery.mkdir(exist_ok=True)
             figure.savefig(self.gallery / f"{name}.{kind}")
-        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
         return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
     def _step_means(self, values: Floats) -> dict[str, Floats]:
         """By group: the mean score at each step, over the forecasts that have one."""
-        steps = np.unique(np.arange(1, self.windows.longest_horizon + 1))
+        steps = range(1, self.windows.longest_horizon + 1)
         totals: dict[str, list[float]] = {group: [] for group, _ in self.scores.groups()}
         for step in steps:
-            scores = self.scorer.score(values, int(step))[self.contest.metric]
+            scores = self.scorer.score(values, step)[self.contest.metric]
             for group, rows in self.scores.groups():
                 known = scores[rows][~np.isnan(scores[rows])]
                 totals[group].append(known.mean() if len(known) else np.nan)
@@ -163,7 +168,7 @@ class _Report:
                 "Mean ranks with 95% Nemenyi intervals. Grey methods miss the best's interval, "
                 "and rank "
                 "significantly worse. Friedman's test of equal ranks: "
-                f"p = {stats.friedman(losses).p_value:.2g}."
+                f"{says_p(stats.friedman(losses).p_value)}."
             )
             yield (
                 "Multiple comparisons with the best",

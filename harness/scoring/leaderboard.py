@@ -57,7 +57,7 @@ def _complete(scores: Scores, group: slice) -> Bools:
 def by_series(
     scores: Scores, group: slice, metric: str, among: Bools | None = None
 ) -> tuple[Bools, Floats]:
-    """Which methods are complete in the group; and their scores and then Naive2's, a column per series."""
+    """Which methods are complete in the group; their scores and Naive2's, a column per series."""
     complete = _complete(scores, group)
     rows: Ints | slice = group if among is None else group.start + np.flatnonzero(among[group])
     values = np.vstack([scores.values[metric][:, rows][complete], scores.naive2[metric][rows]])

@@ -93,7 +93,9 @@ def stand_in(values: Floats, status: Any, substitute: Floats | None) -> Floats:
     """The forecasts to score: with the substitute's, if there is one, in place of failures."""
     if substitute is None:
         return values
-    return np.where((status >= Status.ERROR)[:, None, None], substitute, values)
+    # A point forecaster gains no quantiles by failing.
+    given = np.append(True, ~np.isnan(values[:, 0, 1:]).all(axis=0))
+    return np.where((status >= Status.ERROR)[:, None, None] & given, substitute, values)
 
 
 def group_rows(

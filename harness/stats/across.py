@@ -38,7 +38,7 @@ def friedman(losses: Any) -> Result:
 
 
 def aligned_friedman(losses: Any) -> Result:
-    """Hodges and Lehmann's form: each series' mean is removed, and all values are ranked together."""
+    """Hodges and Lehmann's form: all values, less their series' mean, are ranked together."""
     ranks = _aligned_ranks(by_method(losses)[0])
     k, n = ranks.shape
     between = np.square(ranks.sum(axis=1) - ranks.sum() / k).sum()

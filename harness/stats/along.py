@@ -98,7 +98,7 @@ def _wald(
 def mincer_zarnowitz(
     actual: ArrayLike, forecast: ArrayLike, step: int = 1, prewhiten: bool = True
 ) -> Result:
-    """Whether actual = 0 + 1 * forecast + noise: an F test. The estimate is the two coefficients."""
+    """Whether actual = 0 + 1 * forecast + noise: an F test. The estimate is both coefficients."""
     y, f = _observations(step, actual, forecast)
     return _wald(
         "Mincer-Zarnowitz", y, np.column_stack([np.ones(len(y)), f]), (0, 1), step, prewhiten
@@ -108,7 +108,7 @@ def mincer_zarnowitz(
 def encompassing(
     actual: ArrayLike, a: ArrayLike, b: ArrayLike, step: int = 1, prewhiten: bool = True
 ) -> Result:
-    """Whether forecast a encompasses b: actual = 1 * a + 0 * b + noise. Rejection means b adds to a."""
+    """Whether a encompasses b: actual = 1 * a + 0 * b + noise. Rejection means b adds to a."""
     y, *forecasts = _observations(step, actual, a, b)
     return _wald("encompassing", y, np.column_stack(forecasts), (1, 0), step, prewhiten)
 

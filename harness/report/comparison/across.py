@@ -1,0 +1,133 @@
+"""Comparisons across series."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import pyarrow.compute as pc
+
+from harness import stats
+from harness.data.panel import ALL
+from harness.report.comparison.contest import Contest
+from harness.report.comparison.wording import TOO_LITTLE, interval, p_cell, says_p, verdict
+from harness.report.document import Section
+from harness.report.tables import number, title
+from harness.scoring import leaderboard
+from harness.scoring.publish import YARDSTICK
+from harness.stats.result import FEWEST
+
+
+def _parts(contest: Contest, categories: bool) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The table of all series, then each group's, and perhaps each category's."""
+    *groups, (_, everything) = contest.scores.groups()
+    yield ALL if len(groups) != 1 else groups[0][0], contest.table(everything)
+    yield from ((name, contest.table(rows)) for name, rows in groups if len(groups) > 1)
+    labels = contest.scores.windows.panel.categories.take(contest.scores.windows.series)
+    names = sorted(labels.drop_null().unique().to_pylist()) if categories else []
+    for name in names if 1 < len(names) <= 30 else ():
+        yield (
+            name,
+            contest.table(
+                everything, pc.equal(labels, name).fill_null(False).to_numpy(zero_copy_only=False)
+            ),
+        )
+
+
+def pair_across(contest: Contest) -> list[Section]:
+    a, b = contest.scores.labels
+    rows, sentences = (
+        [["", "series", "A", "B", "A - B", "95% interval", "p", "A wins", "Wilcoxon p"]],
+        [],
+    )
+    for name, table in _parts(contest, categories=True):
+        if table.shape[1] < 2 or len(table) < FEWEST:
+            rows.append([name, f"{len(table):,}", *"-" * 7])
+            continue
+        losses = leaderboard.badness(table.to_numpy(), contest.best).T
+        mean, ranks = stats.paired_t(*losses), stats.wilcoxon(*losses)
+        means, wins = [number(value) for value in table.mean()], f"{ranks.estimate:.1%}"
+        rows.append(
+            [
+                name,
+                f"{mean.n:,}",
+                *means,
+                number(mean.estimate),
+                interval(mean),
+                p_cell(mean.p_value),
+                wins,
+                p_cell(ranks.p_value),
+            ]
+        )
+        share = (
+            f", or {mean.estimate / losses[1].mean():+.1%}"
+            if contest.best == "lowest" and losses[1].any()
+            else ""
+        )
+        sentences.append(
+            f"Over {mean.n:,} series ({name}), "
+            f"{verdict(a, b, mean)} in mean {title(contest.metric)}: {means[0]} against "
+            f"{means[1]}, a difference in loss of {number(mean.estimate)}{share} (95% interval "
+            f"{interval(mean)}; paired t, "
+            f"{says_p(mean.p_value)}). {a} wins on {wins} of the series (Wilcoxon, "
+            f"{says_p(ranks.p_value)})."
+        )
+    nothing = f"Too little data to test: no group has {FEWEST} series that both methods completed."
+    return [
+        Section(
+            f"A is {a}, B is {b}; {title(contest.metric)} across series",
+            rows,
+            text=(sentences or [nothing])[0],
+        )
+    ]
+
+
+def field_across(contest: Contest) -> list[Section]:
+    sections = []
+    spans = dict(contest.scores.groups())
+    for name, table in _parts(contest, categories=False):
+        heading = f"{name}: {title(contest.metric)} over {len(table):,} series"
+        if table.shape[1] < 2 or len(table) < FEWEST:
+            sections.append(
+                Section(
+                    heading,
+                    [],
+                    text=f"{TOO_LITTLE} {FEWEST} series.",
+                )
+            )
+            continue
+        losses = pd.DataFrame(
+            leaderboard.badness(table.to_numpy(), contest.best), columns=table.columns
+        )
+        overall, ranked = stats.friedman(losses), stats.against_best(losses)
+        confidence, wins, skill = stats.model_confidence_set(losses), stats.win_rates(losses), None
+        if contest.best == "lowest":
+            baseline = leaderboard.by_series(contest.scores, spans[name], contest.metric)[1][-1]
+            skill = stats.skill_scores(losses.assign(**{YARDSTICK: baseline}), YARDSTICK)
+        rows = [["method", "mean", "rank", "Holm p", "Hochberg p", "MCS p", "win rate", "skill"]]
+        for method, row in zip(map(str, ranked.index), ranked.to_dict("records"), strict=True):
+            shares = [
+                "{:.1%} ({:.1%} to {:.1%})".format(*part.loc[method]) if part is not None else "-"
+                for part in (wins, skill)
+            ]
+            rows.append(
+                [
+                    str(method),
+                    number(table[method].mean()),
+                    f"{row['rank']:.2f}",
+                    p_cell(row["holm"]),
+                    p_cell(row["hochberg"]),
+                    p_cell(confidence[method]),
+                    *shares,
+                ]
+            )
+        first, second = losses.mean().sort_values(kind="stable").index[:2]
+        lead = stats.paired_t(losses[first], losses[second])
+        text = (
+            f"The methods' ranks {'differ' if overall.p_value < 0.05 else 'cannot be told apart'} "
+            f"(Friedman, {says_p(overall.p_value)}). "
+            f"{first} has the best mean; its loss less that of {second} is {number(lead.estimate)} "
+            f"(95% interval {interval(lead)}; "
+            f"{says_p(lead.p_value)}). "
+            f"The model confidence set is {', '.join(confidence.index[confidence > 0.05])}."
+        )
+        sections.append(Section(heading, rows, text=text))
+    return sections

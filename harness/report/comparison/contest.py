@@ -1,0 +1,90 @@
+"""What is compared: some methods' scores, from one run or from two."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harness.arrays import Bools, Floats
+from harness.data.windows import Windows
+from harness.engine.stored import Stored
+from harness.errors import HarnessError, unknown
+from harness.scoring import leaderboard, views
+from harness.scoring.leaderboard import Scores
+from harness.scoring.metrics import METRICS
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Some methods' scores in one metric, and the way to their forecasts."""
+
+    scores: Scores
+    metric: str
+    manifest: dict[str, Any]
+    forecasts: Callable[[int], Floats]  # by position among the labels: a row per window
+    actual_windows: Callable[[], Windows]  # with the series' values
+
+    @property
+    def best(self) -> Any:
+        return self.scores.best[self.metric]
+
+    def table(self, rows: slice, among: Bools | None = None) -> pd.DataFrame:
+        """A row per series, and a column per method that is complete in the group."""
+        complete, values = leaderboard.by_series(self.scores, rows, self.metric, among)
+        frame = pd.DataFrame(
+            values[:-1].T,
+            columns=[m for m, ok in zip(self.scores.labels, complete, strict=True) if ok],
+        )
+        return frame.loc[:, frame.notna().all()]
+
+
+def within_run(stored: Stored, labels: Sequence[str], metric: str | None) -> Contest:
+    scoring = stored.manifest["scoring"]
+    metric = metric or leaderboard.tested_column(scoring["metrics"]) or "smape"
+    if metric not in scoring["best"]:
+        raise unknown(
+            "metric with a score per series:",
+            metric,
+            [m for m in scoring["best"] if not m.startswith("wql_")],
+        )
+    scores = views.read_scores(stored, labels, [metric])
+    return Contest(
+        scores,
+        metric,
+        stored.manifest,
+        lambda i: stored.forecasts(labels[i], scores.windows)[:, :, 0],
+        lambda: stored.windows(values=True),
+    )
+
+
+def across_runs(first: Stored, second: Stored, a: str, b: str, metric: str | None) -> Contest:
+    """Method a of one run against b of another, which must have the same series and origins."""
+    one = within_run(first, [a], metric)
+    other = within_run(second, [b], one.metric)
+    ours, theirs = one.scores.windows, other.scores.windows
+    shape = [[(g.name, g.horizon, g.mase_lag) for g in w.panel.groups] for w in (ours, theirs)]
+    differences = {
+        "data": one.manifest["data"]["fingerprint"] != other.manifest["data"]["fingerprint"],
+        "horizons or MASE lags": shape[0] != shape[1],
+        "series or origins": not (
+            ours.ids.equals(theirs.ids) and np.array_equal(ours.origins, theirs.origins)
+        ),
+        "quantiles": ours.levels != theirs.levels and one.metric not in METRICS.built_in,
+    }
+    if differing := [what for what, differs in differences.items() if differs]:
+        raise HarnessError(
+            f"{first.folder.path} and {second.folder.path} differ in their {differing[0]}, "
+            "so their forecasts cannot be paired."
+        )
+    names = [run.folder.path.name for run in (first, second)]
+    names = names if names[0] != names[1] else [str(run.folder.path) for run in (first, second)]
+    joined = replace(
+        one.scores,
+        labels=[f"{a} in {names[0]}", f"{b} in {names[1]}"],
+        status=np.vstack([one.scores.status, other.scores.status]),
+        values={one.metric: np.vstack([side.scores.values[one.metric] for side in (one, other)])},
+        substituted=one.scores.substituted and other.scores.substituted,
+    )
+    return replace(one, scores=joined, forecasts=lambda i: (one, other)[i].forecasts(0))
