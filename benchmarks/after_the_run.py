@@ -25,7 +25,7 @@ with tempfile.TemporaryDirectory() as folder:
         data, run = simulate(Path(folder, f"{count}.parquet"), count), Path(folder, str(count))
         methods = [part for name in METHODS for part in ("-m", name)]
         timed([*HARNESS, "run", data, *methods, "--horizon", 12, "--period", 12, "--out", run])
-        timed([*HARNESS, "report", run]) if count == 10_000 else None
+        timed([*HARNESS, "report", run])
     reading = median_of(
         5, [sys.executable, "-c", f"import pandas; pandas.read_parquet('{run}/scores.parquet')"]
     ).seconds
@@ -39,7 +39,7 @@ with tempfile.TemporaryDirectory() as folder:
         ["compare"],
         ["report"],
     ):
-        seconds = timed([*HARNESS, name, run, *arguments]).seconds
+        seconds = median_of(3, [*HARNESS, name, run, *arguments]).seconds
         print(
             f"| `{' '.join([name, *arguments])}` | {seconds:.1f} | {seconds / reading:.1f} |",
             flush=True,

@@ -80,9 +80,10 @@ class Windows:
         lengths, values = self.lengths[rows], self.panel.values if column is None else column
         return gather(values, self.cuts[rows] - lengths, lengths), offsets_of(lengths)
 
-    def actuals(self, rows: slice, horizon: int) -> Floats:
+    def actuals(self, rows: slice, horizon: int, steps: slice = slice(None)) -> Floats:
         """The values after each origin, a row per window."""
-        return np.lib.stride_tricks.sliding_window_view(self.panel.values, horizon)[self.cuts[rows]]
+        ahead = np.lib.stride_tricks.sliding_window_view(self.panel.values, horizon)
+        return ahead[self.cuts[rows], steps]
 
     def find(self, series: Ints, origins: Ints) -> Ints:
         """The rows of the windows with these series and origins, or -1."""

@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from harness import stats
 from harness.arrays import Floats
 from harness.data.panel import ALL
+from harness.data.threads import in_threads
 from harness.engine import folder, tables
 from harness.engine.stored import Stored
 from harness.errors import HarnessError
@@ -90,26 +91,20 @@ class _Report:
             )
 
     def contents(self, board: Document) -> dict[str, Any]:
-        curves, examples = {}, {}
         order = self.board.query("group == @ALL").method.tolist()
+        threads = 4 if self.scorer.metrics[0].is_built_in else 1
+        digests = dict(zip(order, in_threads(self._digest, order, threads), strict=True))
+        curves = {label: means for label, (means, _) in digests.items()}
+        examples = {
+            label: self._image(f"forecasts-{file_name(label)}", figures.examples(panels))
+            for label, (_, panels) in digests.items()
+            if panels
+        }
         overlay = None
-        for label in order:  # one method's forecasts at a time
-            values = self.stored.forecasts(label, self.windows)
-            curves[label] = self._step_means(values)
-            if panels := list(self._examples(label, values)):
-                examples[label] = self._image(
-                    f"forecasts-{file_name(label)}", figures.examples(panels)
-                )
-                if overlay is None and self.windows.numbers.max() > 1:
-                    overlay = (
-                        label,
-                        self._image(
-                            "origins",
-                            figures.examples(
-                                list(self._examples(label, values, every_origin=True))
-                            ),
-                        ),
-                    )
+        if examples and self.windows.numbers.max() > 1:
+            values = self.stored.forecasts(best := next(iter(examples)), self.windows)
+            panels = list(self._examples(best, values, every_origin=True))
+            overlay = best, self._image("origins", figures.examples(panels))
         groups = list(dict.fromkeys(self.board.group))[: len(board.sections)]
         tabs = [
             {
@@ -131,6 +126,11 @@ class _Report:
             "failures": self._failures(),
             "protocol": self._protocol(),
         }
+
+    def _digest(self, label: str) -> tuple[dict[str, Floats], list[Example]]:
+        """All that the figures need of a method's forecasts, which are then let go."""
+        values = self.stored.forecasts(label, self.windows)
+        return self._step_means(values), list(self._examples(label, values))
 
     def _image(self, name: str, figure: Figure) -> str:
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
@@ -166,8 +166,7 @@ class _Report:
         if len(order) > 1 and len(table) >= FEWEST:
             caption = (
                 "Mean ranks with 95% Nemenyi intervals. Grey methods miss the best's interval, "
-                "and rank "
-                "significantly worse. Friedman's test of equal ranks: "
+                "and rank significantly worse. Friedman's test of equal ranks: "
                 f"{says_p(stats.friedman(losses).p_value)}."
             )
             yield (
@@ -243,7 +242,10 @@ class _Report:
                 time + 1.0,
                 windows.panel.values[windows.panel.offsets[series] + time],
                 [
-                    (windows.origins[at], values[at, : min(group.horizon, 10 * _MOST_POINTS)])
+                    (
+                        windows.origins[at],
+                        values[at, : min(group.horizon, 10 * _MOST_POINTS)].copy(),
+                    )
                     for at in own
                 ],
             )

@@ -52,7 +52,7 @@ class Scorer:
         for group, block in self.windows.blocks():
             steps = slice(step - 1, min(step, group.horizon)) if step else slice(group.horizon)
             actual, forecasts = (
-                self.windows.actuals(block, group.horizon)[:, steps],
+                self.windows.actuals(block, group.horizon, steps),
                 values[block, steps],
             )
             for probabilistic in {"quantiles" in metric.inputs for metric in self.metrics}:

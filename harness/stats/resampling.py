@@ -26,17 +26,14 @@ def resampled_means(values: Floats, block: float = 1, seed: int = 0) -> Floats:
     size = max(min(_CELLS_AT_ONCE // n, RESAMPLES), 1)
 
     def some(first: int) -> Floats:
-        rng, count = np.random.default_rng([seed, first]), min(size, RESAMPLES - first)
-        picks = (
-            rng.integers(n, size=(count, n))
-            if block == 1
-            else stationary(np.arange(n), count, block, rng).astype(int)
-        )
-        return (
-            np.array([np.bincount(row, minlength=n) for row in picks], dtype=np.float64)
-            @ values.T
-            / n
-        )
+        rng = np.random.default_rng([seed, first])
+        counts = np.empty((min(size, RESAMPLES - first), n))
+        for row in counts:  # one at a time, which stays in the cache
+            picks = (
+                rng.integers(n, size=n) if block == 1 else stationary(np.arange(n), 1, block, rng)
+            )
+            row[:] = np.bincount(picks.ravel().astype(int, copy=False), minlength=n)
+        return counts @ values.T / n
 
     return np.vstack(list(in_threads(some, range(0, RESAMPLES, size))))
 

@@ -1,54 +1,32 @@
 """`harness compare`: the tests that suit a run's shape, stated in sentences."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
-
 import numpy as np
-import pandas as pd
 import pyarrow.compute as pc
 
-from harness import stats
-from harness.arrays import Bools, Floats
-from harness.data.panel import ALL
-from harness.data.windows import Windows
-from harness.engine.stored import Stored
-from harness.errors import HarnessError, unknown
+from harness.errors import unknown
 from harness.report import notes
 from harness.report.comparison.across import field_across, pair_across
 from harness.report.comparison.along import FEWEST_ORIGINS, field_along, pair_along
 from harness.report.comparison.contest import Contest
 from harness.report.document import Document, Section
-from harness.report.tables import number, title
-from harness.scoring import leaderboard, views
-from harness.scoring.leaderboard import Scores
-from harness.scoring.metrics import METRICS
-from harness.scoring.publish import YARDSTICK
 from harness.stats.result import FEWEST
 
 _MOST_SERIES_ALONG = 10  # more would be pages of tests, of which one in twenty rejects by chance
 
-
-_NOTES_ACROSS = {
-    True: ["Series are taken as independent. The rows' p-values are not adjusted for one another."],
-    False: [
-        "Holm and Hochberg adjust the tests of each mean rank against the best. The 95% model "
-        "confidence set is the methods with MCS p above 0.05, by mean score. "
-        "Skill is against Naive2. "
-        "Intervals are 95%, by a paired bootstrap of the series."
-    ],
-}
-_NOTES_ALONG = {
-    True: [
-        "Along time, the columns are p-values, not adjusted for one another. DM: "
-        "equal squared error "
-        "(Diebold-Mariano with Harvey's correction; B marks Bartlett weights). Bias: "
-        "a mean error of zero "
-        "(Newey-West, prewhitened). MZ: Mincer-Zarnowitz. A enc. B: A encompasses B."
-    ],
-    False: ["Along time, the model confidence set resamples blocks of origins."],
-}
+_PAIR_ACROSS = (
+    "Series are taken as independent. The rows' p-values are not adjusted for one another."
+)
+_FIELD_ACROSS = (
+    "Holm and Hochberg adjust the tests of each mean rank against the best. The 95% model "
+    "confidence set is the methods with MCS p above 0.05, by mean score. Skill is against Naive2. "
+    "Intervals are 95%, by a paired bootstrap of the series."
+)
+_PAIR_ALONG = (
+    "Along time, the columns are p-values, not adjusted for one another. DM: equal squared error "
+    "(Diebold-Mariano with Harvey's correction; B marks Bartlett weights). Bias: a mean error of "
+    "zero (Newey-West, prewhitened). MZ: Mincer-Zarnowitz. A enc. B: A encompasses B."
+)
+_FIELD_ALONG = "Along time, the model confidence set resamples blocks of origins."
 
 
 def compare(contest: Contest, pair: bool, series: str | None) -> Document:
@@ -57,18 +35,18 @@ def compare(contest: Contest, pair: bool, series: str | None) -> Document:
     chosen = (
         present[counts >= FEWEST_ORIGINS] if len(present) <= _MOST_SERIES_ALONG else present[:0]
     )
-    sections = []
+    sections: list[Section] = []
+    footnotes = []
     if series is not None:
         chosen = np.array([pc.index(windows.panel.ids, series).as_py()])
         if chosen[0] not in present:
             raise unknown("series", series, windows.panel.ids[:20].to_pylist())
     elif len(present) >= FEWEST:
         sections += (pair_across if pair else field_across)(contest)
+        footnotes.append(_PAIR_ACROSS if pair else _FIELD_ACROSS)
     if len(chosen):
         sections += (pair_along if pair else field_along)(contest, chosen)
-    footnotes = _NOTES_ACROSS[pair] * (series is None and len(present) >= FEWEST) + _NOTES_ALONG[
-        pair
-    ] * bool(len(chosen))
+        footnotes.append(_PAIR_ALONG if pair else _FIELD_ALONG)
     if not sections:
         text = (
             f"Tests across series need {FEWEST} series, "
