@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 
 import harness
 from harness import stats
+from harness.report import figures
 
 NAMES = ["<script>alert(1)</script>", "a_b & 5%", "=1+1", r"[x] $\y$ ~^#{}"]
 
@@ -148,6 +149,37 @@ def test_exports_hold_the_runs_numbers(awkward):
         [summaries.test_error.mean(), 100 * summaries.SMAPE.mean()],
         board(awkward).loc["ets", ["mase", "smape"]].astype(float),
     )
+
+
+def picky(y, horizon, period):
+    if len(y) % 2:
+        raise ValueError("odd")
+    return np.full(horizon, y[-3:].mean())
+
+
+def test_the_plot_by_step_has_the_tables_numbers(rng, monkeypatch):
+    # Unequal numbers of origins, and substituted failures.
+    series = [seasonal_series(rng, length, 4) for length in (7, 9, 30, 31, 40, 41)]
+    options = {"origins": 6, "stride": 1, "on_failure": "naive"}
+    run = harness.run(panel_of(("toy", 3, 4, series)), ["drift", picky], workers=0, **options)
+    drawn, draw = {}, figures.by_step
+    monkeypatch.setattr(
+        figures, "by_step", lambda lines, name: drawn.update(lines) or draw(lines, name)
+    )
+    run.report()
+    table = run.table(by="step").query("group == 'all'")
+    for method in ("drift", "picky"):
+        assert_allclose(drawn[method], table[table.method == method].smape, rtol=1e-12)
+
+
+def test_a_method_is_not_tested_on_only_the_origins_that_it_survived(rng):
+    data = panel_of(("toy", 2, 4, [seasonal_series(rng, 80, 4)]))
+    options = {"origins": 40, "stride": 1, "workers": 0}
+    said = str(harness.run(data, ["naive", picky], **options).compare("picky", "naive"))
+    assert "picky failed on 20" in said and "p = " not in said and "p < " not in said
+    run = harness.run(data, ["naive", picky], on_failure="naive", **options)
+    said = " ".join(str(run.compare("picky", "naive")).split())
+    assert "over 40 origins" in said and "scored in their place" in said
 
 
 def test_compare_tests_along_time_within_a_run_and_across_two(rng):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats as scipy_stats
 
 import harness
-from harness import stats
+from harness import HarnessError, stats
 from harness.engine.work import Status
 from harness.scoring import leaderboard
 
@@ -202,6 +202,17 @@ def test_the_true_best_is_marked_at_least_95_percent_of_the_time(rng):
         leaderboard.mark_contenders(rows, scores, slice(0, 200), "m")
         marked += [row["contender"] for row in rows]
     assert 0.95 <= np.mean(marked) < 0.99
+
+
+def test_series_with_different_indexes_are_not_paired(rng):
+    a = pd.Series(rng.normal(size=10))
+    with pytest.raises(HarnessError, match="different indexes"):
+        stats.paired_t(a, a[::-1])
+
+
+def test_skill_leaves_out_a_series_on_which_the_baseline_is_perfect():
+    losses = pd.DataFrame({"base": [0, *[2] * 6], "half": [1e-16, *[1] * 6]})
+    assert stats.skill_scores(losses, "base").skill.tolist() == pytest.approx([0, 0.5])
 
 
 def test_too_little_data_is_said():

@@ -77,10 +77,7 @@ def show(
             for i in order
         ]
     if format == "csv":
-        marked = [
-            name + " (partial)" * bool(run.manifest["protocol"]["limit"])
-            for name, run in zip(names, runs, strict=True)
-        ]
+        marked = [name + notes.marks(run.manifest) for name, run in zip(names, runs, strict=True)]
         return tables.as_csv(
             [
                 ["metric", "method", *marked, "geometric_mean_relative_to_naive2", "mean_rank"],

@@ -7,6 +7,7 @@ import pandas as pd
 
 from harness.data.panel import ranges
 from harness.engine.stored import Stored
+from harness.report import notes
 from harness.scoring import leaderboard, views
 
 # Our column, fev's name for it, and the factor from ours to theirs.
@@ -19,11 +20,7 @@ def to_fev(stored: Stored, labels: Sequence[str]) -> pd.DataFrame:
     metrics = _FEV_METRICS if protocol["quantiles"] else _FEV_METRICS[:2]
     columns = [column for column, _, _ in metrics]
     scores, summaries = views.read_scores(stored, labels, leaderboard.metrics_behind(columns)), []
-    name = (
-        manifest["data"]["name"]
-        + " (partial)" * bool(protocol["limit"])
-        + " (validation)" * protocol["validate"]
-    )
+    name = manifest["data"]["name"] + notes.marks(manifest)
     for group, rows in scores.windows.by_group():
         task = {
             "dataset_path": name,

@@ -25,6 +25,12 @@ def title(manifest: Manifest) -> str:
     return f"{data['name']}: {'; '.join(parts)}"
 
 
+def marks(manifest: Manifest) -> str:
+    """To follow a run's name where there is no room for its title."""
+    protocol = manifest["protocol"]
+    return " (partial)" * bool(protocol["limit"]) + " (validation)" * bool(protocol["validate"])
+
+
 def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str]) -> list[str]:
     data, scoring = manifest["data"], manifest["scoring"]
     records = [manifest["methods"][label] for label in labels]

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,9 @@ from harness.report.comparison.wording import says_p
 from harness.report.document import Document, Section, html_table
 from harness.report.figures import Example
 from harness.report.tables import number, title
-from harness.scoring import leaderboard
+from harness.scoring import leaderboard, views
 from harness.scoring.metrics import Metric
+from harness.scoring.publish import stand_in
 from harness.scoring.scorer import Scorer
 from harness.stats.result import FEWEST
 
@@ -85,6 +87,7 @@ class _Report:
         )
         self.scores, self.windows = self.contest.scores, stored.windows(values=True)
         self.scorer = Scorer(self.windows, [metric])
+        self.substitute = views.substitute(stored, self.scores)
         with stored.open(folder.LEADERBOARD) as source:
             self.board = (
                 tables.read(source).to_pandas().query("method in @labels").astype({"method": str})
@@ -130,7 +133,7 @@ class _Report:
     def _digest(self, label: str) -> tuple[dict[str, Floats], list[Example]]:
         """All that the figures need of a method's forecasts, which are then let go."""
         values = self.stored.forecasts(label, self.windows)
-        return self._step_means(values), list(self._examples(label, values))
+        return self._step_means(label, values), list(self._examples(label, values))
 
     def _image(self, name: str, figure: Figure) -> str:
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
@@ -142,25 +145,27 @@ class _Report:
             figure.savefig(self.gallery / f"{name}.{kind}")
         return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
-    def _step_means(self, values: Floats) -> dict[str, Floats]:
-        """By group: the mean score at each step, over the forecasts that have one."""
-        steps = range(1, self.windows.longest_horizon + 1)
-        totals: dict[str, list[float]] = {group: [] for group, _ in self.scores.groups()}
-        for step in steps:
-            scores = self.scorer.score(values, step)[self.contest.metric]
-            for group, rows in self.scores.groups():
-                known = scores[rows][~np.isnan(scores[rows])]
-                totals[group].append(known.mean() if len(known) else np.nan)
-        return {group: np.array(means) for group, means in totals.items()}
+    def _step_means(self, label: str, values: Floats) -> dict[str, Floats]:
+        """By group: the mean score at each step, as `show --by step` has it."""
+        status, metric = self.scores.status[[self.labels.index(label)]], self.contest.metric
+        values = stand_in(values, status[0], self.substitute)
+        means = {g: np.full(self.windows.longest_horizon, np.nan) for g, _ in self.scores.groups()}
+        for step in range(self.windows.longest_horizon):
+            own = self.scorer.score(values, step + 1)
+            scores = replace(
+                self.scores, status=status, values={metric: own[metric][None]}, naive2=own
+            )
+            for group, rows in scores.groups():
+                if len(each := leaderboard.by_series(scores, rows, metric)[1][-1]):
+                    means[group][step] = each.mean()
+        return means
 
     def _group_figures(
         self, group: str, curves: dict[str, dict[str, Floats]]
     ) -> Iterator[tuple[str, str, str]]:
         """Each figure's heading, caption and image."""
         table = self.contest.table(dict(self.scores.groups())[group])
-        losses = pd.DataFrame(
-            leaderboard.badness(table.to_numpy(), self.contest.best), columns=table.columns
-        )
+        losses = self.contest.losses(table)
         order, key = losses.mean().sort_values(kind="stable").index, file_name(group)
         rows = self.board[self.board.group == group].set_index("method")
         if len(order) > 1 and len(table) >= FEWEST:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -211,5 +212,9 @@ def as_csv(rows: Iterable[Iterable[Any]]) -> str:
 
 
 def _inert(value: Any) -> Any:
-    """Spreadsheets run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    """Spreadsheets run text that starts like a formula. An id such as -1 is none."""
+    return (
+        f"'{value}"
+        if isinstance(value, str) and re.match(r"(?!-\d+\Z)[=+\-@\t\r]", value)
+        else value
+    )

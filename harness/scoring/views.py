@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from harness.arrays import Bools
+from harness.arrays import Bools, Floats
 from harness.engine import tables
 from harness.engine.folder import BASELINE_SCORES, SCORES
 from harness.engine.stored import Stored
@@ -43,6 +43,11 @@ def read_scores(
     )
 
 
+def substitute(stored: Stored, scores: Scores) -> Floats | None:
+    """The forecasts that were scored in place of failed ones, if any were."""
+    return stored.forecasts(SUBSTITUTE, scores.windows) if scores.substituted else None
+
+
 def by_group(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -> pa.Table:
     scores = read_scores(stored, labels, leaderboard.metrics_behind(columns))
     rows = group_rows(scores, columns, columns, stored.manifest["methods"])
@@ -74,9 +79,9 @@ def by_step(
     """Each metric applied to one step at a time."""
     whole = read_scores(stored, labels, [metric.name for metric in metrics], values=True)
     windows, scorer = whole.windows, Scorer(whole.windows, metrics)
-    substitute = stored.forecasts(SUBSTITUTE, windows) if whole.substituted else None
+    spare = substitute(stored, whole)
     points = [
-        stand_in(stored.forecasts(label, windows), status, substitute)
+        stand_in(stored.forecasts(label, windows), status, spare)
         for label, status in zip(labels, whole.status, strict=True)
     ]
     points.append(stored.forecasts(YARDSTICK, windows))

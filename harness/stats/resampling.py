@@ -13,7 +13,7 @@ from harness.arrays import Floats
 from harness.data.threads import in_threads
 from harness.errors import unknown
 from harness.methods.bootstrap import stationary
-from harness.stats.result import by_method
+from harness.stats.result import by_method, complete_rows
 
 RESAMPLES = 1000
 _CELLS_AT_ONCE = 2_000_000
@@ -74,15 +74,16 @@ def win_rates(losses: Any, seed: int = 0) -> pd.DataFrame:
 
 
 def skill_scores(losses: Any, baseline: Any, seed: int = 0) -> pd.DataFrame:
-    """1 - the geometric mean of each method's loss over the baseline's, with a 95% interval."""
+    """1 - the geometric mean of each method's loss over the baseline's, with a 95% interval.
+
+    Series on which the baseline has no loss give no ratio, and are left out.
+    """
     values, names = by_method(losses)
     if baseline not in names:
         raise unknown("baseline", baseline, map(str, names))
     base = values[names.get_loc(baseline)]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        relative = np.where(values == base, 1, values / base).clip(
-            1 / _MOST_RELATIVE, _MOST_RELATIVE
-        )
+    ratios = complete_rows(*values / np.where(base == 0, np.nan, base))
+    relative = ratios.clip(1 / _MOST_RELATIVE, _MOST_RELATIVE)
     return 1 - np.exp(-_with_interval("skill", -np.log(relative), names, seed))
 
 

@@ -47,6 +47,13 @@ def t_result(test: str, estimate: float, error: float, n: int) -> Result:
 
 def complete_rows(*columns: ArrayLike, fewest: int = FEWEST) -> Floats:
     """The columns, each as a row, without the observations at which any is missing."""
+    indexes = [column.index for column in columns if isinstance(column, pd.Series)]
+    # Slices of one long frame share no labels, and are in order.
+    if any(not own.equals(indexes[0]) and own.isin(indexes[0]).any() for own in indexes):
+        raise HarnessError(
+            "The tests pair values by position, and these Series have different indexes. "
+            "Align them, as with b.reindex(a.index), or pass arrays."
+        )
     arrays = [np.asarray(column, dtype=np.float64) for column in columns]
     if any(array.ndim != 1 or array.shape != arrays[0].shape for array in arrays):
         raise HarnessError(

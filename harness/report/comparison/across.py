@@ -1,6 +1,7 @@
 """Comparisons across series."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pandas as pd
 import pyarrow.compute as pc
@@ -10,7 +11,7 @@ from harness.data.panel import ALL
 from harness.report.comparison.contest import Contest
 from harness.report.comparison.wording import TOO_LITTLE, interval, p_cell, says_p, verdict
 from harness.report.document import Section
-from harness.report.tables import number, title
+from harness.report.tables import number
 from harness.scoring import leaderboard
 from harness.scoring.publish import YARDSTICK
 from harness.stats.result import FEWEST
@@ -34,17 +35,15 @@ def _parts(contest: Contest, categories: bool) -> Iterator[tuple[str, pd.DataFra
 
 def pair_across(contest: Contest) -> list[Section]:
     a, b = contest.scores.labels
-    rows, sentences = (
-        [["", "series", "A", "B", "A - B", "95% interval", "p", "A wins", "Wilcoxon p"]],
-        [],
-    )
+    rows = [["", "series", "A", "B", "A - B", "95% interval", "p", "A wins", "Wilcoxon p"]]
+    sentences = {}
     for name, table in _parts(contest, categories=True):
         if table.shape[1] < 2 or len(table) < FEWEST:
             rows.append([name, f"{len(table):,}", *"-" * 7])
             continue
-        losses = leaderboard.badness(table.to_numpy(), contest.best).T
+        losses = contest.losses(table).to_numpy().T
         mean, ranks = stats.paired_t(*losses), stats.wilcoxon(*losses)
-        means, wins = [number(value) for value in table.mean()], f"{ranks.estimate:.1%}"
+        means, wins = [number(value) for value in losses.mean(axis=1)], f"{ranks.estimate:.1%}"
         rows.append(
             [
                 name,
@@ -62,20 +61,23 @@ def pair_across(contest: Contest) -> list[Section]:
             if contest.best == "lowest" and losses[1].any()
             else ""
         )
-        sentences.append(
+        sentences[len(rows) - 2] = (
             f"Over {mean.n:,} series ({name}), "
-            f"{verdict(a, b, mean)} in mean {title(contest.metric)}: {means[0]} against "
-            f"{means[1]}, a difference in loss of {number(mean.estimate)}{share} (95% interval "
+            f"{verdict(a, b, mean)} in mean {contest.loss_name}: {means[0]} against "
+            f"{means[1]}, a difference of {number(mean.estimate)}{share} (95% interval "
             f"{interval(mean)}; paired t, "
             f"{says_p(mean.p_value)}). {a} wins on {wins} of the series (Wilcoxon, "
             f"{says_p(ranks.p_value)})."
         )
-    nothing = f"Too little data to test: no group has {FEWEST} series that both methods completed."
+    # Failing the first row, which is all series, each group that can be tested has its say.
+    groups = len(contest.scores.windows.panel.groups)
+    text = sentences.get(0) or " ".join(said for row, said in sentences.items() if row <= groups)
+    nothing = f"{TOO_LITTLE} {FEWEST} series in a group."
     return [
         Section(
-            f"A is {a}, B is {b}; {title(contest.metric)} across series",
+            f"A is {a}, B is {b}; {contest.loss_name} across series",
             rows,
-            text=(sentences or [nothing])[0],
+            text=text or nothing,
         )
     ]
 
@@ -84,7 +86,7 @@ def field_across(contest: Contest) -> list[Section]:
     sections = []
     spans = dict(contest.scores.groups())
     for name, table in _parts(contest, categories=False):
-        heading = f"{name}: {title(contest.metric)} over {len(table):,} series"
+        heading = f"{name}: {contest.loss_name} over {len(table):,} series"
         if table.shape[1] < 2 or len(table) < FEWEST:
             sections.append(
                 Section(
@@ -94,14 +96,13 @@ def field_across(contest: Contest) -> list[Section]:
                 )
             )
             continue
-        losses = pd.DataFrame(
-            leaderboard.badness(table.to_numpy(), contest.best), columns=table.columns
-        )
+        losses = contest.losses(table)
         overall, ranked = stats.friedman(losses), stats.against_best(losses)
         confidence, wins, skill = stats.model_confidence_set(losses), stats.win_rates(losses), None
         if contest.best == "lowest":
             baseline = leaderboard.by_series(contest.scores, spans[name], contest.metric)[1][-1]
-            skill = stats.skill_scores(losses.assign(**{YARDSTICK: baseline}), YARDSTICK)
+            with suppress(stats.TooLittleData):
+                skill = stats.skill_scores(losses.assign(**{YARDSTICK: baseline}), YARDSTICK)
         rows = [["method", "mean", "rank", "Holm p", "Hochberg p", "MCS p", "win rate", "skill"]]
         for method, row in zip(map(str, ranked.index), ranked.to_dict("records"), strict=True):
             shares = [
@@ -111,7 +112,7 @@ def field_across(contest: Contest) -> list[Section]:
             rows.append(
                 [
                     str(method),
-                    number(table[method].mean()),
+                    number(losses[method].mean()),
                     f"{row['rank']:.2f}",
                     p_cell(row["holm"]),
                     p_cell(row["hochberg"]),

@@ -11,8 +11,7 @@ from harness import stats
 from harness.report.comparison.contest import Contest
 from harness.report.comparison.wording import TOO_LITTLE, interval, p_cell, says_p, verdict
 from harness.report.document import Section
-from harness.report.tables import number, title
-from harness.scoring import leaderboard
+from harness.report.tables import number
 
 FEWEST_ORIGINS = 10
 
@@ -24,16 +23,46 @@ def _attempt(test: Callable[..., Any], *arguments: Any) -> Any:
         return None
 
 
+def _losses(contest: Contest, series: int) -> pd.DataFrame:
+    """A row per origin, and a column per method that has a score at each."""
+    scores = contest.scores
+    own = (scores.windows.series == series) & ~scores.undefined[contest.metric]
+    table = pd.DataFrame(scores.values[contest.metric][:, own].T, columns=scores.labels)
+    return contest.losses(table.dropna(axis=1))
+
+
+def _overlap(contest: Contest, series: int, step: int | None = None) -> int:
+    """How many origins' errors up to `step` (by default the horizon) share a time."""
+    panel = contest.scores.windows.panel
+    horizon = panel.groups[panel.group_codes[series]].horizon
+    return math.ceil((step or horizon) / (contest.manifest["protocol"]["stride"] or horizon))
+
+
+def _over_horizon(contest: Contest, losses: pd.DataFrame, series: int) -> str:
+    """A sentence on the first two columns."""
+    shifted = losses - losses.min(axis=None)  # so that |loss| is the loss
+    a, b = losses.columns[:2]
+    result = _attempt(stats.diebold_mariano, shifted[a], shifted[b], _overlap(contest, series), 1)
+    if not result:
+        return ""
+    return (
+        f" In mean {contest.loss_name} over all steps, {verdict(a, b, result)}: a difference of "
+        f"{number(result.estimate)} (95% interval {interval(result)}; Diebold-Mariano, "
+        f"{says_p(result.p_value)})."
+    )
+
+
 def pair_along(contest: Contest, chosen: Any) -> list[Section]:
     (a, b), windows, sections = contest.scores.labels, contest.actual_windows(), []
     both = contest.forecasts(0), contest.forecasts(1)
     for series in chosen:
         rows = slice(*np.searchsorted(windows.series, [series, series + 1]))
         horizon = windows.panel.groups[windows.panel.group_codes[series]].horizon
-        actual, stride = (
-            windows.actuals(rows, horizon),
-            contest.manifest["protocol"]["stride"] or horizon,
-        )
+        actual, losses = windows.actuals(rows, horizon), _losses(contest, series)
+        heading = f"Series {windows.panel.ids[series]} along time; A is {a}, B is {b}"
+        if any(np.isnan(values[rows, 0]).any() for values in both):
+            sections.append(Section(heading, [], text=f"{TOO_LITTLE} {FEWEST_ORIGINS} origins."))
+            continue
         cells = [
             [
                 "step",
@@ -51,7 +80,7 @@ def pair_along(contest: Contest, chosen: Any) -> list[Section]:
         text = "Too little data to test."
         for step in range(horizon):
             y, f, g = actual[:, step], both[0][rows, step], both[1][rows, step]
-            overlap = math.ceil((step + 1) / stride)
+            overlap = _overlap(contest, series, step + 1)
             equal = _attempt(stats.diebold_mariano, y - f, y - g, overlap)
             others = [
                 *(_attempt(stats.bias, y - one, overlap) for one in (f, g)),
@@ -88,53 +117,25 @@ def pair_along(contest: Contest, chosen: Any) -> list[Section]:
                             f"{found.acf.iloc[0]:.2f} (Ljung-Box to lag {len(found)}, "
                             f"{says_p(found.p.iloc[-1])})."
                         )
-        sections.append(
-            Section(
-                f"Series {windows.panel.ids[series]} along time; A is {a}, B is {b}",
-                cells,
-                text=text,
-            )
-        )
+        if losses.shape[1] == 2 and len(losses):
+            text += _over_horizon(contest, losses, series)
+        sections.append(Section(heading, cells, text=text))
     return sections
 
 
 def field_along(contest: Contest, chosen: Any) -> list[Section]:
-    scores, sections = contest.scores, []
+    sections = []
     for series in chosen:
-        own = (scores.windows.series == series) & ~scores.undefined[contest.metric]
-        table = pd.DataFrame(scores.values[contest.metric][:, own].T, columns=scores.labels).dropna(
-            axis=1
-        )
-        losses = pd.DataFrame(
-            leaderboard.badness(table.to_numpy(), contest.best), columns=table.columns
-        )
-        name = scores.windows.panel.ids[series]
-        heading = f"Series {name}: {title(contest.metric)} over {len(table):,} origins"
-        if table.shape[1] < 2 or len(table) < FEWEST_ORIGINS:
-            sections.append(
-                Section(
-                    heading,
-                    [],
-                    text=f"{TOO_LITTLE} {FEWEST_ORIGINS} origins.",
-                )
-            )
+        losses, name = _losses(contest, series), contest.scores.windows.panel.ids[series]
+        heading = f"Series {name}: {contest.loss_name} over {len(losses):,} origins"
+        if losses.shape[1] < 2 or len(losses) < FEWEST_ORIGINS:
+            sections.append(Section(heading, [], text=f"{TOO_LITTLE} {FEWEST_ORIGINS} origins."))
             continue
-        horizon = scores.windows.panel.groups[scores.windows.panel.group_codes[series]].horizon
-        overlap = math.ceil(horizon / (contest.manifest["protocol"]["stride"] or horizon))
-        confidence = stats.model_confidence_set(losses, block=max(math.isqrt(len(table)), overlap))
+        block = max(math.isqrt(len(losses)), _overlap(contest, series))
+        confidence = stats.model_confidence_set(losses, block=block)
         order = losses.mean().sort_values(kind="stable").index
         text = f"The model confidence set is {', '.join(order[confidence[order] > 0.05])}."
-        shifted = losses - losses.min(axis=None)  # so that |loss| is the loss
-        if lead := _attempt(
-            stats.diebold_mariano, shifted[order[0]], shifted[order[1]], overlap, 1
-        ):
-            text += (
-                f" {order[0]} has the best mean; "
-                f"its loss less that of {order[1]} is {number(lead.estimate)} "
-                f"(95% interval {interval(lead)}; Diebold-Mariano, {says_p(lead.p_value)})."
-            )
-        rows = [
-            [method, number(table[method].mean()), p_cell(confidence[method])] for method in order
-        ]
+        text += _over_horizon(contest, losses[order], series)
+        rows = [[name, number(losses[name].mean()), p_cell(confidence[name])] for name in order]
         sections.append(Section(heading, [["method", "mean", "MCS p"], *rows], text=text))
     return sections

@@ -11,9 +11,12 @@ from harness.arrays import Bools, Floats
 from harness.data.windows import Windows
 from harness.engine.stored import Stored
 from harness.errors import HarnessError, unknown
+from harness.report import notes
+from harness.report.tables import title
 from harness.scoring import leaderboard, views
 from harness.scoring.leaderboard import Scores
 from harness.scoring.metrics import METRICS
+from harness.scoring.publish import stand_in
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,23 @@ class Contest:
     metric: str
     manifest: dict[str, Any]
     forecasts: Callable[[int], Floats]  # by position among the labels: a row per window
+    footnotes: list[str]
     actual_windows: Callable[[], Windows]  # with the series' values
 
     @property
     def best(self) -> Any:
         return self.scores.best[self.metric]
+
+    @property
+    def loss_name(self) -> str:
+        name = title(self.metric)
+        if not isinstance(self.best, str):
+            return f"|{name} - {self.best:g}|"
+        return {"lowest": name, "highest": f"-{name}", "zero": f"|{name}|"}[self.best]
+
+    def losses(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Scores turned so that lower is better."""
+        return pd.DataFrame(leaderboard.badness(table.to_numpy(), self.best), columns=table.columns)
 
     def table(self, rows: slice, among: Bools | None = None) -> pd.DataFrame:
         """A row per series, and a column per method that is complete in the group."""
@@ -50,11 +65,17 @@ def within_run(stored: Stored, labels: Sequence[str], metric: str | None) -> Con
             [m for m in scoring["best"] if not m.startswith("wql_")],
         )
     scores = views.read_scores(stored, labels, [metric])
+
+    def forecasts(i: int) -> Floats:
+        given = stored.forecasts(labels[i], scores.windows)
+        return stand_in(given, scores.status[i], views.substitute(stored, scores))[:, :, 0]
+
     return Contest(
         scores,
         metric,
         stored.manifest,
-        lambda i: stored.forecasts(labels[i], scores.windows)[:, :, 0],
+        forecasts,
+        notes.footnotes(stored.manifest, labels, [metric]),
         lambda: stored.windows(values=True),
     )
 
@@ -87,4 +108,11 @@ def across_runs(first: Stored, second: Stored, a: str, b: str, metric: str | Non
         values={one.metric: np.vstack([side.scores.values[one.metric] for side in (one, other)])},
         substituted=one.scores.substituted and other.scores.substituted,
     )
-    return replace(one, scores=joined, forecasts=lambda i: (one, other)[i].forecasts(0))
+    footnotes = [
+        f"{name}: {note}"
+        for name, side in zip(names, (one, other), strict=True)
+        for note in side.footnotes
+    ]
+    return replace(
+        one, scores=joined, footnotes=footnotes, forecasts=lambda i: (one, other)[i].forecasts(0)
+    )
