@@ -31,8 +31,8 @@ from harness.kernels.ets_start import (
 from harness.kernels.jit import helper, hot, kernel
 from harness.kernels.lanes import WIDTH, fill, load, store
 
-# How `search` goes about it: from every start; from the first only, caring for the winner alone;
-# or from every start with the states in `params` held fixed.
+# How `search` goes about it: from every start; caring for the winner alone, with one start for the
+# seasonal models, which are dear; or from every start with the states in `params` held fixed.
 THOROUGH, QUICK, FIXED_STATES = range(3)
 
 # Effort goes where it can change the outcome. A fit that trails the leader by more than _CONTENDS
@@ -105,11 +105,13 @@ def search(
             logs = _sum_of_logs(y)
 
     best, margin = np.inf, 0.0 if mode == QUICK else _CONTENDS
-    for start in range(1 if mode == QUICK else len(STARTS)):
+    for start in range(len(STARTS)):
         for i in order:
             if best + _HOPELESS < criteria[i] < np.inf:
                 continue
             form = _form(forms, i)
+            if start and mode == QUICK and form.season:
+                continue
             linear = max(form.error, form.trend, form.season) < MULTIPLICATIVE
             data, centre, unit = (centred, mean, spread) if linear else (relative, 0.0, size)
             offset = penalties[i] + 2 * (

@@ -85,7 +85,7 @@ def search(
     """Fit the models of `choice`, or simpler ones where y demands it. y may have gaps.
 
     A `transform`, even the identity, confines the choice to additive models. Given the fits to
-    a series `like` this one, each model gets one start, and only the winner is sure to be polished.
+    a series `like` this one, seasonal models get one start, and only the winner is polished.
     """
     observed, lowest, highest = kernels.ets.describe(y)
     if transform is not None:
