@@ -171,6 +171,7 @@ def examples(panels: Sequence[Example]) -> Figure:
                 alpha=1 if len(example.paths) == 1 else 0.6,
             )
         axes.set_title(example.title, fontsize=9, loc="left", y=1)
-        axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
-        axes.yaxis.set_major_locator(MaxNLocator(3))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(3, integer=axis is axes.xaxis))
+            axis.set_label_coords(0, 0)  # or all ticks are measured, to place a label that is blank
     return figure
