@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from harness.results import Run, combine
     from harness.scoring.metrics import metric
     from harness.single import forecast
+    from harness.studies.reproduction import reproduce
 
 __all__ = [
     "Covariates",
@@ -27,6 +28,7 @@ __all__ = [
     "load",
     "method",
     "metric",
+    "reproduce",
     "run",
 ]
 
@@ -44,12 +46,13 @@ _HOMES = {
     "load": "api",
     "method": "methods.registry",
     "metric": "scoring.metrics",
+    "reproduce": "studies.reproduction",
     "run": "api",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("stats", "methods"):
+    if name in ("methods", "stats", "studies"):
         return importlib.import_module(f"harness.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -99,7 +99,7 @@ def run(
     scoring = {"metrics": chosen, "columns": columns, "best": best, "on_failure": on_failure}
 
     windows, empty, protocol = _cut(data, protocol, reading, progress)
-    entries = outside.entrants(windows, protocol.validate) if entrants else []
+    entries = outside.entrants(windows, protocol) if entrants else []
     for source in _as_list(forecasts):
         source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
         entries += outside.read(source, windows, Reading.of(reading))
@@ -132,7 +132,7 @@ def export(
 ) -> tuple[Path, Path]:
     """Write the training part to a CSV or Parquet file, and beside it a template to fill in."""
     windows, _, protocol = _cut(data, *_sort_options(options), Progress(quiet))
-    if protocol.origins or protocol.window:
+    if protocol.origins or protocol.window or protocol.windows:
         raise HarnessError(
             "An export has one origin: a later history would give away test values. "
             "Drop --origins and --window."

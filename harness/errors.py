@@ -18,11 +18,13 @@ class Terminated(KeyboardInterrupt):
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> HarnessError:
-    """The error for a mistyped name, with the nearest right one and the whole choice."""
+    """The error for a mistyped name, with the nearest right one and the choice."""
     choices = list(known)
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    listing = f" Choose from: {', '.join(choices)}." if choices else " There are none."
+    spelt = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).lower(), spelt, n=1)
+    hint = f" Did you mean {spelt[nearest[0]]!r}?" if nearest else ""
+    listed = some(choices) if len(choices) > 60 else ", ".join(choices)
+    listing = f" Choose from: {listed}." if choices else " There are none."
     return HarnessError(f"Unknown {kind} {name!r}.{hint}{listing}")
 
 

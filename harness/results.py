@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,12 +17,19 @@ from harness.report import combined
 from harness.report.document import Document
 from harness.report.tables import lay_out, leaderboard_csv
 from harness.scoring import leaderboard, views
+from harness.scoring.scorer import Scorer
 from harness.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Names = str | Sequence[str] | None
+
+
+class _View(NamedTuple):
+    table: pa.Table
+    columns: list[str]  # those to show
+    manifest: dict[str, Any]  # with the scoring that the table has
 
 
 class Run:
@@ -63,13 +70,19 @@ class Run:
         ).to_pandas()
 
     def table(
-        self, by: str | None = None, methods: Names = None, metrics: Names = None
+        self,
+        by: str | None = None,
+        methods: Names = None,
+        metrics: Names = None,
+        *,
+        overrides: Names = None,
     ) -> "pd.DataFrame":
         """The leaderboard by "category", "step" or "origin", of some methods, or in other metrics.
 
-        Ranks are among the methods in the table.
+        Ranks are among the methods in the table. `overrides` names departures from the usual
+        scoring, which some old tables need. They are never stored.
         """
-        return self._view(by, methods, metrics)[0].to_pandas()
+        return self._view(by, methods, metrics, overrides).table.to_pandas()
 
     def show(
         self,
@@ -77,14 +90,14 @@ class Run:
         methods: Names = None,
         metrics: Names = None,
         format: str = "text",
+        *,
+        overrides: Names = None,
     ) -> str:
         """The same as `table`, with its notes, as "text", "markdown", "latex", "html" or "csv"."""
-        table, columns = self._view(by, methods, metrics)
+        table, columns, manifest = self._view(by, methods, metrics, overrides)
         if format == "csv":
-            return leaderboard_csv(table.to_pylist(), columns, by, self.info)
-        return lay_out(
-            table.to_pylist(), columns, by, self.info, every_step=format != "latex"
-        ).show(format)
+            return leaderboard_csv(table.to_pylist(), columns, by, manifest)
+        return lay_out(table.to_pylist(), columns, by, manifest, format != "latex").show(format)
 
     def compare(
         self,
@@ -134,13 +147,13 @@ class Run:
         )
         if odd := [kind for kind in kinds if kind not in ("pdf", "svg")]:
             raise unknown("kind of figure", odd[0], ["pdf", "svg"])
-        table, columns = self._view(None, methods, metrics)
+        table, columns, manifest = self._view(None, methods, metrics)
         name = leaderboard.tested_column(columns[:-1]) or "smape"
         metric = Workspace(self.info["protocol"]["quantiles"]).metric(name)
         page.write(
             self._stored,
             self._labels(methods),
-            lay_out(table.to_pylist(), columns, None, self.info),
+            lay_out(table.to_pylist(), columns, None, manifest),
             metric,
             path,
             kinds,
@@ -175,33 +188,43 @@ class Run:
         with self._stored.open(name) as source:
             return pq.ParquetFile(source).read()
 
-    def _view(self, by: str | None, methods: Names, metrics: Names) -> tuple[pa.Table, list[str]]:
-        scoring = self.info["scoring"]
-        chosen = as_columns(metrics) or scoring["metrics"]
+    def _view(
+        self, by: str | None, methods: Names, metrics: Names, overrides: Names = None
+    ) -> _View:
+        if by not in (None, "category", "step", "origin"):
+            raise unknown("breakdown", by, ["category", "step", "origin"])
+        stored, scoring, labels = self._stored, self.info["scoring"], self._labels(methods)
+        chosen, overrides = as_columns(metrics) or scoring["metrics"], as_columns(overrides)
         columns = chosen if by in ("step", "origin") else leaderboard.with_ranks(chosen)
+        shown = columns if by else [*columns, "cpu_seconds"]
+        if not (by or overrides) and labels == self.methods and chosen == scoring["metrics"]:
+            kept = ["group", "method", "n_series", "n_failed", *shown, leaderboard.CONTENDER]
+            return _View(self._read(folder.LEADERBOARD).select(kept), shown, self.info)
+
         names = leaderboard.metrics_behind(columns)
-        for name in names:
-            if name not in scoring["best"]:
-                raise unknown("metric of this run:", name, [*scoring["best"], *leaderboard.DERIVED])
-        labels = self._labels(methods)
+        afresh = bool(overrides) or not scoring["best"].keys() >= set(names)
+        scores = views.read_scores(stored, labels, () if afresh else names, afresh or by == "step")
+        if afresh or by == "step":
+            workspace = Workspace(self.info["protocol"]["quantiles"])
+            scorer = Scorer(scores.windows, [workspace.metric(n) for n in names], overrides)
+        if afresh:
+            scores = views.rescored(scores, views.forecasts_scored(stored, scores), scorer)
+            undefined = {name: int(mask.sum()) for name, mask in scores.undefined.items()}
+            scoring = scoring | {
+                "best": scores.best,
+                "undefined": undefined,
+                "overrides": overrides,
+            }
 
         if by == "step":
-            workspace = Workspace(self.info["protocol"]["quantiles"])
-            return views.by_step(
-                self._stored, labels, columns, [workspace.metric(n) for n in names]
-            ), columns
-        if by == "category":
-            return views.by_category(self._stored, labels, columns), columns
-        if by == "origin":
-            return views.by_origin(self._stored, labels, columns), columns
-        if by is not None:
-            raise unknown("breakdown", by, ["category", "step", "origin"])
-        shown = [*columns, "cpu_seconds"]
-        if labels == self.methods and chosen == scoring["metrics"]:
-            return self._read(folder.LEADERBOARD).select(
-                ["group", "method", "n_series", "n_failed", *shown, leaderboard.CONTENDER]
-            ), shown
-        return views.by_group(self._stored, labels, columns), shown
+            table = views.by_step(
+                scores, columns, [*views.forecasts_scored(stored, scores)], scorer
+            )
+        elif by:
+            table = (views.by_category if by == "category" else views.by_origin)(scores, columns)
+        else:
+            table = views.by_group(scores, columns, self.info["methods"])
+        return _View(table, shown, self.info | {"scoring": scoring})
 
 
 def combine(

@@ -104,7 +104,4 @@ def _built_in(text: str) -> Method | None:
 def _resolve(spec: "MethodSpec") -> Method:
     from harness.workspace import Workspace
 
-    methods = Workspace().resolve([spec])
-    if len(methods) != 1:
-        raise HarnessError(f"{spec!r} stands for {len(methods)} methods; name one.")
-    return methods[0]
+    return Workspace().one(spec)

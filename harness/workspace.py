@@ -16,12 +16,12 @@ from typing import Any, TypeGuard
 from harness.engine.local_code import loaded_modules
 from harness.errors import HarnessError, unknown
 from harness.methods.registry import METHODS, STANDARD, Method, declare, parse
-from harness.scoring.metrics import METRICS, Metric
+from harness.scoring.metrics import HISTORICAL, METRICS, Metric
 from harness.scoring.quantile_metrics import for_levels
 
 SUBMISSIONS, LEADERBOARDS, DATASETS = Path("submissions"), Path("leaderboards"), Path("datasets")
 
-MethodSpec = str | os.PathLike[str] | Callable[..., Any]
+MethodSpec = str | os.PathLike[str] | Callable[..., Any] | Method
 
 
 def init(folder: Path) -> list[Path]:
@@ -73,13 +73,15 @@ class Workspace:
         ready = [self._with_inner(method.with_params({})) for method in methods]
         return list({method.label: method for method in ready}.values())
 
+    def one(self, spec: MethodSpec) -> Method:
+        if len(methods := self.resolve([spec])) != 1:
+            raise HarnessError(f"{spec!r} stands for {len(methods)} methods; name one.")
+        return methods[0]
+
     def _with_inner(self, method: Method) -> Method:
         if not method.is_wrapper:
             return method
-        inner = self.resolve([method.params["method"]])
-        if len(inner) != 1:
-            raise HarnessError(f"{method.label}: its method must be one method, not {len(inner)}.")
-        return method.wrapping(inner[0])
+        return method.wrapping(method.inner or self.one(method.params["method"]))
 
     def submissions(self) -> list[Method]:
         """Everything in submissions/. A file that does not import must not stop the others."""
@@ -95,7 +97,8 @@ class Workspace:
         """The built-ins, and those defined in this process or in the files read so far."""
         from_files = [metric for _, metrics in self._files.values() for metric in metrics]
         _refuse_namesakes(from_files)
-        return {**self.built_in_metrics, **METRICS.defined, **{m.name: m for m in from_files}}
+        own = METRICS.defined | {metric.name: metric for metric in from_files}
+        return self.built_in_metrics | HISTORICAL | own
 
     def metric(self, name: str) -> Metric:
         if name not in self.metrics() and name in for_levels((0.1, 0.9)):
@@ -128,6 +131,8 @@ class Workspace:
         return HarnessError("\n".join([str(unknown(kind, name, known)), *self.broken.values()]))
 
     def _function(self, function: Any) -> Method:
+        if isinstance(function, Method):
+            return function
         options = getattr(function, "harness_options", {})
         if isinstance(function, functools.partial) and not (function.args or options):
             return self._function(function.func).with_params(function.keywords)

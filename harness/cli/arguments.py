@@ -1,8 +1,11 @@
 """The command line's grammar. Each option's name is a keyword of the Python interface."""
 
 import argparse
+from collections.abc import Callable
 
 from harness import __version__
+
+Add = Callable[..., object]
 
 _METRICS = "the columns, such as mase,median_mase,rmse; the first sets the order"
 
@@ -26,13 +29,9 @@ def build_parser() -> argparse.ArgumentParser:
         )
 
     run = command("run", "forecast a data set, and print and store the leaderboard")
-    run.add_argument(
-        "-m",
-        "--method",
-        dest="methods",
-        action="append",
-        metavar="METHOD",
-        help="a name, 'name(param=value)', a .py file or 'standard'; repeat for more "
+    _add_methods(
+        run.add_argument,
+        "a name, 'name(param=value)', a .py file or 'standard'; repeat for more "
         "(default: standard and everything in submissions/)",
     )
     run.add_argument("--out", metavar="DIR", help="the run folder (default: under leaderboards/)")
@@ -40,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     _add_data_options(run)
 
-    add = run.add_argument_group("choice").add_argument
+    add: Add = run.add_argument_group("choice").add_argument
     add("--metrics", metavar="A,B", help=f"{_METRICS} (default: smape,mase,owa)")
     add("--entrants", action="store_true", help="add the competition's original entries (M3)")
     add(
@@ -51,7 +50,85 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add("--drop", action="append", metavar="METHOD", help="remove a method from the run")
 
-    add = run.add_argument_group("engine").add_argument
+    add = _add_engine_options(run)
+    add(
+        "--on-failure",
+        choices=["naive"],
+        help="score a seasonal naive forecast in place of a failed one",
+    )
+
+    add = command("show", "print the leaderboard of a stored run").add_argument
+    add(
+        "folders", nargs="+", metavar="DIR", help="a run folder; several make one table across them"
+    )
+    _add_methods(add, "only this method; repeat for more")
+    add("--by", choices=["step", "category", "origin"], help="break each group down")
+    add("--metrics", metavar="A,B", help=_METRICS)
+    add("--overrides", metavar="A,B", help="score as an old table did: see `harness list metrics`")
+    add("--format", choices=["text", "markdown", "latex", "csv", "fev", "statsforecast"])
+
+    add = command("compare", "test whether methods differ, from a stored run").add_argument
+    add("folder", metavar="DIR", help="a run folder")
+    add("a", nargs="?", metavar="A", help="a method (default: compare all)")
+    add("b", nargs="?", metavar="B", help="the method to compare it with")
+    add(
+        "--with",
+        dest="other",
+        metavar="DIR",
+        help="take B, by default the same method, from this run",
+    )
+    add("--metric", help="(default: the run's first)")
+    add("--series", metavar="ID", help="test this one series along time")
+    add("--format", choices=["text", "markdown", "latex"])
+
+    add = command("report", "write a stored run as one HTML file").add_argument
+    add("folder", metavar="DIR", help="a run folder")
+    add("--out", metavar="FILE", help="(default: report.html in the run folder)")
+    _add_methods(add, "only this method; repeat for more")
+    add("--metrics", metavar="A,B", help="the leaderboard's columns; the figures use the first")
+    add(
+        "--figures",
+        choices=["pdf", "svg"],
+        help="also save each figure, in a folder beside the report",
+    )
+
+    reproduce = command("reproduce", "recompute a published table beside its printed figures")
+    add = reproduce.add_argument
+    add(
+        "study", nargs="?", metavar="STUDY", help="a name or a .py file (default: list the studies)"
+    )
+    add("--out", metavar="DIR", help="(default: under leaderboards/)")
+    add("--format", choices=["text", "markdown", "latex"])
+    add("--no-refit", dest="refit", action="store_false", help="skip what has to be estimated")
+    add("--seed", type=int, metavar="S", help="for random methods (default: 0)")
+    add("--quiet", action="store_true", help="show no progress")
+    _add_engine_options(reproduce)
+
+    export = command("export", "write the training part, and a template for --forecasts")
+    export.add_argument("--out", required=True, metavar="FILE", help="a .csv or .parquet file")
+    export.add_argument("--overwrite", action="store_true", help="replace the files if they exist")
+    _add_data_options(export)
+
+    add = command("fetch", "download a data set's files, for use with no network").add_argument
+    add("data", metavar="DATA")
+    add("--out", metavar="DIR", help="lay them out here, as a HARNESS_MIRROR (default: the cache)")
+
+    add = command("list", "list the methods, data sets or metrics").add_argument
+    add("what", choices=["methods", "datasets", "metrics"])
+
+    add = command(
+        "init", "make a workspace: submissions/, datasets/ and leaderboards/"
+    ).add_argument
+    add("folder", nargs="?", default=".", metavar="DIR", help="where (default: here)")
+    return parser
+
+
+def _add_methods(add: Add, meaning: str) -> None:
+    add("-m", "--method", dest="methods", action="append", metavar="METHOD", help=meaning)
+
+
+def _add_engine_options(parser: argparse.ArgumentParser) -> Add:
+    add = parser.add_argument_group("engine").add_argument
     add(
         "--workers",
         type=int,
@@ -77,77 +154,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="reuse what your own methods have stored, if unchanged",
     )
     add("--overwrite", action="store_true", help="first remove the run that is in the folder")
-    add(
-        "--on-failure",
-        choices=["naive"],
-        help="score a seasonal naive forecast in place of a failed one",
-    )
-
-    add = command("show", "print the leaderboard of a stored run").add_argument
-    add(
-        "folders", nargs="+", metavar="DIR", help="a run folder; several make one table across them"
-    )
-    add(
-        "-m",
-        "--method",
-        dest="methods",
-        action="append",
-        metavar="METHOD",
-        help="only this method; repeat for more",
-    )
-    add("--by", choices=["step", "category", "origin"], help="break each group down")
-    add("--metrics", metavar="A,B", help=_METRICS)
-    add("--format", choices=["text", "markdown", "latex", "csv", "fev", "statsforecast"])
-
-    add = command("compare", "test whether methods differ, from a stored run").add_argument
-    add("folder", metavar="DIR", help="a run folder")
-    add("a", nargs="?", metavar="A", help="a method (default: compare all)")
-    add("b", nargs="?", metavar="B", help="the method to compare it with")
-    add(
-        "--with",
-        dest="other",
-        metavar="DIR",
-        help="take B, by default the same method, from this run",
-    )
-    add("--metric", help="(default: the run's first)")
-    add("--series", metavar="ID", help="test this one series along time")
-    add("--format", choices=["text", "markdown", "latex"])
-
-    add = command("report", "write a stored run as one HTML file").add_argument
-    add("folder", metavar="DIR", help="a run folder")
-    add("--out", metavar="FILE", help="(default: report.html in the run folder)")
-    add(
-        "-m",
-        "--method",
-        dest="methods",
-        action="append",
-        metavar="METHOD",
-        help="only this method; repeat for more",
-    )
-    add("--metrics", metavar="A,B", help="the leaderboard's columns; the figures use the first")
-    add(
-        "--figures",
-        choices=["pdf", "svg"],
-        help="also save each figure, in a folder beside the report",
-    )
-
-    export = command("export", "write the training part, and a template for --forecasts")
-    export.add_argument("--out", required=True, metavar="FILE", help="a .csv or .parquet file")
-    export.add_argument("--overwrite", action="store_true", help="replace the files if they exist")
-    _add_data_options(export)
-
-    add = command("fetch", "download a data set's files, for use with no network").add_argument
-    add("data", metavar="DATA")
-    add("--out", metavar="DIR", help="lay them out here, as a HARNESS_MIRROR (default: the cache)")
-
-    add = command("list", "list the methods, data sets or metrics").add_argument
-    add("what", choices=["methods", "datasets", "metrics"])
-
-    add = command(
-        "init", "make a workspace: submissions/, datasets/ and leaderboards/"
-    ).add_argument
-    add("folder", nargs="?", default=".", metavar="DIR", help="where (default: here)")
-    return parser
+    return add
 
 
 def _add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -183,6 +190,7 @@ def _add_data_options(parser: argparse.ArgumentParser) -> None:
         help="drop the test part, and score on the end of the training part",
     )
     add("--limit", type=int, metavar="N", help="use only N series, for a trial")
+    add("--targets", metavar="A,B", help="forecast only these series; the rest are predictors")
 
     add = parser.add_argument_group(
         "reading a file", "Needed only where the file leaves doubt."

@@ -25,8 +25,8 @@ def show_command(folders: list[str], **options: Any) -> int:
 
         frame = exports[options["format"]](options.get("methods"))
         print(as_csv([frame.columns, *frame.astype(object).where(frame.notna(), None).to_numpy()]))
-    elif others and "by" in options:
-        raise harness.HarnessError("--by breaks down one run. Name one.")
+    elif others and options.keys() & {"by", "overrides"}:
+        raise harness.HarnessError("--by and --overrides apply to one run. Name one.")
     else:
         print(harness.combine(runs, **options) if others else first.show(**options))
     return 0
@@ -43,6 +43,19 @@ def compare_command(
 def report_command(folder: str, **options: Any) -> int:
     print(harness.load(folder).report(**options))
     return 0
+
+
+def reproduce_command(study: str | None = None, format: str = "text", **options: Any) -> int:
+    if study is None:
+        from harness.studies.finding import listing
+
+        print(listing().show(format))
+        return 0
+    result = harness.reproduce(study, **options)
+    print(result.show(format), flush=True)
+    if not options.get("quiet"):
+        print(f"\nStored in {result.folder}; see report.html there.", file=sys.stderr)
+    return 0 if result.ok else 1
 
 
 def export_command(**options: Any) -> int:
@@ -106,6 +119,8 @@ def _methods() -> list[tuple[str, str]]:
 
 
 def _metrics() -> list[tuple[str, str]]:
+    from harness.scoring.overrides import OVERRIDES
+
     wql = (
         "wql",
         "Weighted quantile loss: twice the pinball loss over |y|, each summed over series.",
@@ -122,6 +137,7 @@ def _metrics() -> list[tuple[str, str]]:
         ),
         owa,
         wql,
+        *((name, f"For `show --overrides`. {each.summary}") for name, each in OVERRIDES.items()),
     ]
 
 

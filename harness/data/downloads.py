@@ -27,12 +27,22 @@ class Remote:
     def cached(self) -> Path:
         return cache_root() / "data" / self.name
 
+    @property
+    def mirrored(self) -> Path | None:
+        mirror = os.environ.get("HARNESS_MIRROR")
+        return (
+            path if mirror and (path := Path(mirror).expanduser() / self.name).is_file() else None
+        )
+
+    @property
+    def at_hand(self) -> bool:
+        return bool(self.mirrored) or self.cached.is_file()
+
     def fetch(self) -> Path:
         """The file on this machine, with its hash checked."""
         import pooch
 
-        mirror = os.environ.get("HARNESS_MIRROR")
-        if mirror and (path := Path(mirror).expanduser() / self.name).is_file():
+        if path := self.mirrored:
             if self.sha256 and pooch.file_hash(path) != self.sha256.lower():
                 raise HarnessError(
                     f"{path} is not the file expected (sha256 {self.sha256}). "

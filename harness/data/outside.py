@@ -14,6 +14,7 @@ from harness.data import catalogue, originals, readers
 from harness.data.calendar import Stamps
 from harness.data.downloads import converted
 from harness.data.panel import ranges, unnest
+from harness.data.protocol import Protocol
 from harness.data.readers import cells, dates, forecasts, layouts
 from harness.data.readers.options import Reading
 from harness.data.windows import Windows
@@ -31,7 +32,7 @@ class Entry:
     quantiles: Floats | None = None  # by window, step and level
 
 
-def entrants(windows: Windows, validate: bool) -> list[Entry]:
+def entrants(windows: Windows, protocol: Protocol) -> list[Entry]:
     """The competition's original entries."""
     name = windows.panel.name
     remote = catalogue.ENTRIES[name][0].entrants if name in catalogue.ENTRIES else None
@@ -43,7 +44,7 @@ def entrants(windows: Windows, validate: bool) -> list[Entry]:
     moved = windows.numbers.max() > 1 or any(
         g.horizon > official[g.name] for g in windows.panel.groups
     )
-    if validate or moved:
+    if protocol.validate or protocol.windows or moved:
         raise HarnessError(
             "The entrants forecast the official test part only. Drop --entrants, "
             "or what moves the origin."

@@ -1,17 +1,20 @@
 """The protocol: which series are used, and where they are cut."""
 
 import hashlib
+import operator
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from harness.arrays import as_levels
+from harness.arrays import Bools, as_levels
 from harness.data.limits import LONGEST_HORIZON
 from harness.data.panel import Panel, ranges
 from harness.data.windows import Windows
-from harness.errors import HarnessError, whole_number
+from harness.errors import HarnessError, unknown, whole_number
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Protocol:
     validate: bool = False
     limit: int | None = None
     seed: int = 0
+    targets: Any = None  # the ids of the only series to forecast
+    windows: Any = None  # [start, origin] pairs: the history is values[start:origin]
 
     def __post_init__(self) -> None:
         for name in (
@@ -48,6 +53,12 @@ class Protocol:
         )
         if self.stride and not self.origins:
             raise HarnessError("--stride is the distance between origins. Give --origins too.")
+        if self.targets is not None and self.limit:
+            raise HarnessError("--targets and --limit both choose series. Give one.")
+        if self.windows is not None:
+            if self.origins or self.window or self.validate:
+                raise HarnessError("windows lists every cut. Drop origins, window and validate.")
+            object.__setattr__(self, "windows", _as_windows(self.windows))
 
     def effective(self, panel: Panel) -> "Protocol":
         """Without the options that change nothing for this data set."""
@@ -64,6 +75,7 @@ class Protocol:
             or all((self.horizon or g.horizon) == self.stride for g in panel.groups)
             else self.stride,
             limit=self.limit if self.limit and self.limit < len(panel) else None,
+            targets=None if self.targets is None else _as_targets(self.targets, panel),
         )
 
     def suffix(self) -> str:
@@ -71,13 +83,45 @@ class Protocol:
         given = {key: value for key, value in vars(self).items() if value}
         if self.quantiles:
             levels = "_".join(map(str, self.quantiles))
-            given["quantiles"] = (
-                levels if len(levels) < 50 else hashlib.sha256(levels.encode()).hexdigest()[:8]
-            )
+            given["quantiles"] = levels if len(levels) < 50 else _digest(levels)
+        given |= {key: f"-{_digest(given[key])}" for key in ("targets", "windows") if key in given}
         return "".join(
             f"-{key.replace('_', '-')}{'' if value is True else value}"
             for key, value in given.items()
         )
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(str(value).encode()).hexdigest()[:8]
+
+
+def _as_windows(given: Any) -> list[list[int]]:
+    """From origins, or (start, origin) pairs."""
+    try:
+        pairs = [(0, each) if np.ndim(each) == 0 else each for each in given]
+        listed = [[operator.index(start), operator.index(origin)] for start, origin in pairs]
+    except (TypeError, ValueError):
+        listed = []
+    distinct = len({origin for _, origin in listed}) == len(listed)
+    if not (listed and distinct and all(0 <= start < origin for start, origin in listed)):
+        raise HarnessError(
+            "windows must list origins or (start, origin) pairs, as whole numbers with "
+            f"0 <= start < origin and no origin twice; got {given!r:.80}."
+        )
+    return sorted(listed, key=lambda pair: pair[1])
+
+
+def _as_targets(given: Any, panel: Panel) -> list[str] | None:
+    """The ids, in the panel's order. None if they are all of them."""
+    ids = panel.ids.to_pylist()
+    if isinstance(given, str) and given not in ids:
+        given = [part.strip() for part in given.split(",")]
+    wanted = set(map(str, given if np.iterable(given) and not isinstance(given, str) else [given]))
+    if not wanted:
+        raise HarnessError("targets is empty. Name a series, or omit it to forecast all.")
+    if absent := sorted(wanted.difference(ids)):
+        raise unknown(f"target in {panel.name}:", absent[0], ids)
+    return [name for name in ids if name in wanted] if len(wanted) < len(ids) else None
 
 
 def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
@@ -86,6 +130,9 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
         # Taking turns among the groups keeps each of them in a trial run.
         turn = np.arange(len(panel)) - np.searchsorted(panel.group_codes, panel.group_codes)
         panel = panel.take(np.sort(np.argsort(turn, kind="stable")[: protocol.limit]))
+    if protocol.targets:  # the other series of their groups stay, as predictors
+        codes = panel.group_codes[_are_targets(panel, protocol)]
+        panel = panel.take(np.flatnonzero(np.isin(panel.group_codes, codes)))
     groups = tuple(
         replace(
             g,
@@ -116,19 +163,23 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
         first = last - (count - 1) * strides
         panel, last = panel.take(np.arange(len(panel)), np.maximum(first, 0)), first - horizons
 
-    counts = np.clip((last - (protocol.window or 1)) // strides + 1, 0, count)
-    series, numbers = np.arange(len(panel)).repeat(counts), ranges(count - counts + 1, counts)
-    windows = Windows(
-        panel,
-        series,
-        last[series] - (count - numbers) * strides[series],
-        numbers,
-        protocol.window,
-        tuple(protocol.quantiles),
-    )
+    scored = _are_targets(panel, protocol)
+    if protocol.windows:
+        starts, listed = np.array(protocol.windows).T
+        count, cause = len(listed), "too few values for a listed window"
+        counts = scored * np.searchsorted(listed, panel.lengths - horizons, side="right")
+        series, numbers = np.arange(len(panel)).repeat(counts), ranges(np.ones_like(counts), counts)
+        origins, spans = listed[numbers - 1], (listed - starts)[numbers - 1]
+    else:
+        too_few = f"fewer than {protocol.window} values" if protocol.window else "no history"
+        cause = f"{too_few} before the origin"
+        counts = scored * np.clip((last - (protocol.window or 1)) // strides + 1, 0, count)
+        series, numbers = np.arange(len(panel)).repeat(counts), ranges(count - counts + 1, counts)
+        origins = last[series] - (count - numbers) * strides[series]
+        spans = np.full_like(origins, protocol.window) if protocol.window else None
+    windows = Windows(panel, series, origins, numbers, spans, tuple(protocol.quantiles))
     before, after = windows.observed
-    too_few = f"fewer than {protocol.window} values" if protocol.window else "no history"
-    left_out = Counter({f"{too_few} before the origin": count * len(panel) - len(windows)})
+    left_out = Counter({cause: count * int(scored.sum()) - len(windows)})
     left_out["no history before the origin"] += int(np.count_nonzero(before == 0))
     left_out["no observed value after the origin"] = int(
         np.count_nonzero((before > 0) & (after == 0))
@@ -137,6 +188,13 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
         raise HarnessError(
             f"No series of {panel.name} has both a history and a test value at horizon "
             f"{horizons.min()}{' with --validate' * protocol.validate}. Give a shorter --horizon"
-            f"{' or --window' * bool(protocol.window)}."
+            f"{' or --window' * bool(protocol.window)}"
+            f"{' or earlier windows' * bool(protocol.windows)}."
         )
     return windows if usable.all() else windows.only(usable), dict(+left_out)
+
+
+def _are_targets(panel: Panel, protocol: Protocol) -> Bools:
+    if not protocol.targets:
+        return np.ones(len(panel), dtype=bool)
+    return pc.is_in(panel.ids, pa.array(protocol.targets)).to_numpy(zero_copy_only=False)

@@ -25,14 +25,14 @@ def load(data: Any, reading: dict[str, Any]) -> Panel:
     return found if isinstance(found, Panel) else readers.read(found, options)
 
 
-def remotes(data: Any) -> list[Remote]:
+def remotes(data: Any, entrants: bool = True) -> list[Remote]:
     """The files that running on `data` may download."""
     found = _find(data)
     if isinstance(found, str):
         competition, parts = catalogue.ENTRIES[found]
         return [
             *(file for part in parts for file in part.files),
-            *filter(None, [competition.entrants]),
+            *filter(None, [competition.entrants] * entrants),
         ]
     return [found.source] if isinstance(found, Card) and isinstance(found.source, Remote) else []
 

@@ -23,7 +23,7 @@ class Windows:
     series: Ints  # positions in the panel
     origins: Ints  # the number of observations before the cut
     numbers: Ints  # which of the protocol's origins each is, from 1 for the earliest
-    window: int | None = None  # methods see only this many of the latest values
+    spans: Ints | None = None  # methods see at most this many of the latest values
     levels: tuple[float, ...] = ()  # of the quantiles wanted
 
     def __len__(self) -> int:
@@ -40,7 +40,7 @@ class Windows:
     @cached_property
     def lengths(self) -> Ints:
         """Of the histories that methods see."""
-        return self.origins if self.window is None else np.minimum(self.origins, self.window)
+        return self.origins if self.spans is None else np.minimum(self.origins, self.spans)
 
     @cached_property
     def cuts(self) -> Ints:
@@ -49,7 +49,11 @@ class Windows:
 
     def only(self, kept: Bools) -> "Windows":
         return replace(
-            self, series=self.series[kept], origins=self.origins[kept], numbers=self.numbers[kept]
+            self,
+            series=self.series[kept],
+            origins=self.origins[kept],
+            numbers=self.numbers[kept],
+            spans=None if self.spans is None else self.spans[kept],
         )
 
     @property

@@ -24,6 +24,7 @@ LEADERBOARD, SCORES, FAILURES = "leaderboard.parquet", "scores.parquet", "failur
 SERIES, FORECASTS, BASELINES = "series.parquet", "forecasts", "baselines"
 BASELINE_SCORES = f"{BASELINES}/scores.parquet"
 _TABLES = (LEADERBOARD, SCORES, FAILURES, SERIES, BASELINE_SCORES)
+_OPTIONAL_IN_PROTOCOL = ("targets", "windows")  # a folder of this format may lack them
 
 Manifest = dict[str, Any]
 
@@ -31,6 +32,11 @@ Manifest = dict[str, Any]
 def files_of(manifest: Manifest) -> list[str]:
     """Everything in the folder that a run wrote, but for run.json and unfinished work."""
     return [*_TABLES, *(record["file"] for record in manifest["methods"].values())]
+
+
+def is_partial(manifest: Manifest) -> bool:
+    """Whether only some of the data set's series are scored."""
+    return bool(manifest["protocol"]["limit"] or manifest["protocol"]["targets"])
 
 
 class Folder:
@@ -58,6 +64,7 @@ class Folder:
                 f"{self.path} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade forecast-harness."
             )
+        manifest["protocol"] = dict.fromkeys(_OPTIONAL_IN_PROTOCOL) | manifest["protocol"]
         return manifest
 
     @contextmanager

@@ -17,6 +17,7 @@ from harness.data.windows import Windows
 from harness.engine.entrants import Entrant
 from harness.engine.folder import BASELINES, FORECASTS, FORMAT, FORMAT_VERSION, Manifest
 from harness.engine.work import NOT_RUN, Outcome, Status
+from harness.errors import some
 from harness.files import file_name
 from harness.methods.contract import SIMPLIFIED
 
@@ -82,6 +83,8 @@ def differences(stored: Manifest, wanted: Manifest) -> list[str]:
 
 
 def _show(value: object) -> str:
+    if isinstance(value, list) and len(value) > 9:
+        return f"[{some(value)}]"
     return "the default" if value in (None, []) else str(value)
 
 
@@ -132,7 +135,8 @@ def describe_outcome(outcome: Outcome, windows: Windows) -> Record:
     groups = list(windows.by_group())
     return {
         "cpu_seconds": {g.name: float(outcome.cpu_seconds[rows].sum()) for g, rows in groups},
-        "failed_ids": windows.ids.take(failed[:5]).to_pylist(),
+        "failed_ids": windows.ids.take(failed).unique()[:5].to_pylist(),
+        "failed_series": len(np.unique(windows.series[failed])),
         "failures": dict(Counter(Status(s).text for s in outcome.status[failed].tolist())),
         "first_failure": None
         if first is None

@@ -77,8 +77,7 @@ class Stored:
         with self.open(SERIES) as source:
             groups = tuple(Group(**group) for group in data["groups"])
             windows = tables.read_series(source, data["name"], groups, values)
-        protocol = self.manifest["protocol"]
-        return replace(windows, window=protocol["window"], levels=tuple(protocol["quantiles"]))
+        return replace(windows, levels=tuple(self.manifest["protocol"]["quantiles"]))
 
     def forecasts(self, label: str, windows: Windows) -> Floats:
         with self.open(self.manifest["methods"][label]["file"]) as source:

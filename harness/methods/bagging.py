@@ -28,21 +28,39 @@ _LOESS_WINDOW = 6
 _PLAIN_BLOCK = 8
 
 
+def _resample(
+    x: Floats, period: int, count: int, bootstrap: str, block: int | str, rng: np.random.Generator
+) -> Floats:
+    if bootstrap == "sieve":
+        return bootstraps.sieve(x, count, rng)
+    if isinstance(block, str):
+        plain = _PLAIN_BLOCK if block == "papers" else min(_PLAIN_BLOCK, len(x) // 2)
+        block = 2 * period if _is_seasonal(x, period) else plain
+    resample = bootstraps.moving_block if bootstrap == "block" else bootstraps.stationary
+    return resample(x, count, block, rng)
+
+
+def _is_seasonal(y: Floats, period: int) -> bool:
+    return period > 1 and len(y) > 2 * period
+
+
 def bootstrap_series(
     w: Floats, period: int, count: int, bootstrap: str, block: int | str, rng: np.random.Generator
 ) -> Floats:
     """`count` series like w: its trend and season, plus a resample of its remainder."""
-    n = len(w)
-    if period > 1 and n > 2 * period:
-        trend, seasonal = kernels.stl.decompose(w, period, 0)
-        signal, usual = trend + seasonal, 2 * period
+    if _is_seasonal(w, period):
+        signal = np.add(*kernels.stl.decompose(w, period, 0))
     else:
         signal = kernels.stl.loess(w, _LOESS_WINDOW)
-        usual = _PLAIN_BLOCK if block == "papers" else min(_PLAIN_BLOCK, n // 2)
-    if bootstrap == "sieve":
-        return signal + bootstraps.sieve(w - signal, count, rng)
-    resample = bootstraps.moving_block if bootstrap == "block" else bootstraps.stationary
-    return signal + resample(w - signal, count, usual if isinstance(block, str) else block, rng)
+    return signal + _resample(w - signal, period, count, bootstrap, block, rng)
+
+
+def _around_fit(fits: Fits, resample: Callable[[Floats], Floats]) -> Floats:
+    """Series like the one fitted: its one-step forecasts, with resampled innovations."""
+    errors = fits.innovations()
+    if fits.plan.models[fits.best].error == "M":
+        return fits.y / (1 + errors) * (1 + resample(errors))
+    return fits.y - errors + resample(errors)
 
 
 def _bag(
@@ -56,14 +74,25 @@ def _bag(
     bootstrap: str,
     block: int | str,
     box_cox: bool,
+    decompose: Callable[[Floats], Fits] | None = None,
 ) -> Forecast:
-    """`forecast(series, levels)` is called for y itself, and then for each copy."""
+    """`forecast(series, levels)` is called for y itself, and then for each copy.
+
+    The copies are made around the fit that `decompose` gives, or else around STL's.
+    """
     transform, reason = transforms.choose(y, period), None
     # With box_cox, the members stay on the transformed scale and their forecasts come back.
     before, after = (IDENTITY, transform) if box_cox else (transform, IDENTITY)
     series = [after.apply(y)]
     if len(y) <= SHORT or y.min() == y.max():
         reason = "too short to bootstrap" if len(y) <= SHORT else "constant"
+    elif decompose:
+        series += list(
+            _around_fit(
+                decompose(series[0]),
+                lambda errors: _resample(errors, period, members - 1, bootstrap, block, rng),
+            )
+        )
     else:
         series += list(
             before.invert(
@@ -96,7 +125,10 @@ def _check(
     candidates: int = 15,
     count_variance: bool = True,
     method: Any = None,
+    decomposition: str = "stl",
 ) -> None:
+    if decomposition not in ("stl", "ets"):
+        raise HarnessError(f"decomposition must be 'stl' or 'ets'; got {decomposition!r}.")
     whole_number("members", members)
     if combine not in ("median", "mean"):
         raise HarnessError(f"combine must be 'median' or 'mean'; got {combine!r}.")
@@ -150,16 +182,23 @@ def bagged_ets(
     box_cox: bool = False,
     candidates: int = 15,
     count_variance: bool = True,
+    decomposition: str = "stl",
 ) -> Forecast:
     """The median of ets forecasts for the series and 99 bootstrapped copies of it."""
     choice = Choice(None, candidates, count_variance)
     original: Fits | None = None
 
+    def fit(series: Floats) -> Fits:
+        return search(series, period, choice, IDENTITY if box_cox else None, like=original)
+
     def forecast(series: Floats, levels: Floats) -> Prediction:
         nonlocal original
-        fits = search(series, period, choice, IDENTITY if box_cox else None, like=original)
+        fits = fit(series)
         original = original or fits
         spread = fits.quantiles(horizon, levels, paths=4 * len(levels)) if len(levels) else None
         return fits.forecast(horizon), spread, simplified(fits.name, fits.reason)
 
-    return _bag(forecast, y, period, quantiles, rng, members, combine, bootstrap, block, box_cox)
+    settings = members, combine, bootstrap, block, box_cox
+    return _bag(
+        forecast, y, period, quantiles, rng, *settings, fit if decomposition == "ets" else None
+    )

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harness import kernels
 from harness.arrays import Floats, as_levels
 from harness.errors import HarnessError, whole_number
 from harness.methods import box_cox as transforms
@@ -122,7 +121,7 @@ def fit(
             raise HarnessError("`params` needs one named `model`, and a series that could fit it.")
         fits = fits._replace(params=_as_row(params, chosen, period)[None])
 
-    _, innovations = kernels.ets.project(fits.y, fits.plan.forms, fits.params, fits.best, 0)
+    innovations = fits.innovations()
     residuals = np.full(len(history), np.nan)
     residuals[-len(fits.y) :] = np.where(np.isnan(fits.y), np.nan, innovations)
     aicc = np.nan if fits.plan.short else fits.criteria[fits.best]

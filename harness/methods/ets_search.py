@@ -38,6 +38,10 @@ class Fits(NamedTuple):
         point, _ = kernels.ets.project(self.y, self.plan.forms, self.params, index, horizon)
         return self.transform.invert(point)
 
+    def innovations(self) -> Floats:
+        """Of the best model; 0 at a gap."""
+        return kernels.ets.project(self.y, self.plan.forms, self.params, self.best, 0)[1].copy()
+
     def quantiles(
         self, horizon: int, levels: Floats, index: int | None = None, paths: int = intervals.PATHS
     ) -> Floats:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from harness.data.panel import ranges
 from harness.engine.stored import Stored
+from harness.errors import HarnessError
 from harness.report import notes
 from harness.scoring import leaderboard, views
 
@@ -17,6 +18,8 @@ _FEV_METRICS = (("mase", "MASE", 1), ("smape", "SMAPE", 0.01), ("wql", "WQL", 1)
 def to_fev(stored: Stored, labels: Sequence[str]) -> pd.DataFrame:
     """Summaries for fev.leaderboard: a task per group, with MASE as its test error."""
     manifest, protocol = stored.manifest, stored.manifest["protocol"]
+    if protocol["windows"]:
+        raise HarnessError("fev cannot describe a list of windows. Run with --origins instead.")
     metrics = _FEV_METRICS if protocol["quantiles"] else _FEV_METRICS[:2]
     columns = [column for column, _, _ in metrics]
     scores, summaries = views.read_scores(stored, labels, leaderboard.metrics_behind(columns)), []

@@ -3,32 +3,41 @@
 from collections.abc import Sequence
 
 from harness.data.outside import COMPETITION
-from harness.engine.folder import Manifest
+from harness.engine.folder import Manifest, is_partial
 from harness.engine.manifest import Record
 from harness.errors import some
+from harness.scoring.overrides import OVERRIDES
 
 
 def title(manifest: Manifest) -> str:
     data, protocol = manifest["data"], manifest["protocol"]
     size = f"{data['n_series']:,} series"
     parts = [f"PARTIAL, {protocol['limit']:,} of {size} (--limit)" if protocol["limit"] else size]
+    if targets := protocol["targets"]:
+        parts = [
+            f"{len(targets):,} of {size} ({some(targets) if len(targets) < 6 else '--targets'})"
+        ]
     if protocol["validate"]:
         parts.append("VALIDATION, scored on the end of the training part")
     if protocol["origins"]:
         parts.append(f"{protocol['origins']:,} origins, {protocol['stride'] or 'a horizon'} apart")
+    if protocol["windows"]:
+        parts.append(f"{len(protocol['windows']):,} listed windows")
     if protocol["window"]:
         parts.append(f"fixed window of {protocol['window']:,}")
     if protocol["quantiles"]:
         parts.append(f"quantiles {', '.join(map(str, protocol['quantiles']))}")
     if protocol["seed"]:
         parts.append(f"seed {protocol['seed']}")
+    if overrides := manifest.get("scoring", {}).get("overrides"):
+        parts.append(f"SCORED WITH {', '.join(overrides)}")
     return f"{data['name']}: {'; '.join(parts)}"
 
 
 def marks(manifest: Manifest) -> str:
     """To follow a run's name where there is no room for its title."""
-    protocol = manifest["protocol"]
-    return " (partial)" * bool(protocol["limit"]) + " (validation)" * bool(protocol["validate"])
+    validation = " (validation)" * bool(manifest["protocol"]["validate"])
+    return " (partial)" * is_partial(manifest) + validation
 
 
 def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str]) -> list[str]:
@@ -39,6 +48,7 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
         for cause, n in data["left_out"].items()
     ]
     notes = [f"{data['name']}: {'; '.join(data['notes'])}."] * bool(data["notes"]) + notes
+    notes += [f"{name}: {OVERRIDES[name].summary}" for name in scoring.get("overrides", ())]
     if any(record["source"] == COMPETITION for record in records):
         notes.append(
             "Methods marked m3: are the forecasts entered in the competition, scored here."
@@ -107,7 +117,7 @@ def _about(record: Record, on_failure: str | None) -> list[str]:
         count = sum(record["failures"].values())
         notes.append(
             f"{label} failed on {_forecasts(count)} ({kinds}: "
-            f"{some(record['failed_ids'], count)}); "
+            f"{some(record['failed_ids'], record.get('failed_series', count))}); "
             f"{effect}. First, on series {series}: {_gist(message)}"
         )
     return notes

@@ -5,11 +5,9 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -22,12 +20,11 @@ from harness.data.panel import ALL
 from harness.data.threads import in_threads
 from harness.engine import folder, tables
 from harness.engine.stored import Stored
-from harness.errors import HarnessError
-from harness.files import file_name, replacing
-from harness.report import figures, notes
+from harness.files import file_name
+from harness.report import figures, notes, web
 from harness.report.comparison.contest import within_run
 from harness.report.comparison.wording import says_p
-from harness.report.document import Document, Section, html_table
+from harness.report.document import Document, Section
 from harness.report.figures import Example
 from harness.report.tables import number, title
 from harness.scoring import leaderboard, views
@@ -36,7 +33,6 @@ from harness.scoring.publish import stand_in
 from harness.scoring.scorer import Scorer
 from harness.stats.result import FEWEST
 
-_GENERATOR = '<meta name="generator" content="forecast-harness">'
 _MOST_GROUPS, _MOST_POINTS, _MOST_ORIGINS, _MOST_FAILURES, _MOST_FORMS = 12, 300, 60, 5, 8
 
 
@@ -49,26 +45,11 @@ def write(
     kinds: Sequence[str],
 ) -> None:
     """Write the report to `out`, and beside it a folder with its figures in each of `kinds`."""
-    try:
-        if out.exists() and _GENERATOR.encode() not in out.read_bytes():
-            raise HarnessError(f"{out} exists and is no report of ours. Choose another --out.")
-        out.parent.mkdir(parents=True, exist_ok=True)
-        # A viewer's fonts will have the letters that the figures' own lacks.
-        with matplotlib.rc_context(figures.STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            contents = _Report(
-                stored, labels, metric, out.with_name(f"{out.stem}-figures"), kinds
-            ).contents(board)
-        template = (
-            resources.files("harness.report").joinpath("page.html").read_text(encoding="utf-8")
-        )
-        page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
-            template
-        )
-        with replacing(out) as temporary:
-            temporary.write_text(page.render(**contents, table=html_table), encoding="utf-8")
-    except OSError as error:
-        raise HarnessError(f"Cannot write {out}: {error}. Choose another --out.") from error
+    # A viewer's fonts will have the letters that the figures' own lacks.
+    with web.writing(out), matplotlib.rc_context(figures.STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        report = _Report(stored, labels, metric, out.with_name(f"{out.stem}-figures"), kinds)
+        web.write(out, "page.html", title=board.title, **report.contents(board))
 
 
 class _Report:
@@ -137,8 +118,7 @@ class _Report:
 
     def _image(self, name: str, figure: Figure) -> str:
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-        protocol = self.stored.manifest["protocol"]
-        if self.kinds and (protocol["limit"] or protocol["validate"]):  # away from the page's title
+        if self.kinds and notes.marks(self.stored.manifest):  # away from the page's title
             figure.text(1, 0, notes.title(self.stored.manifest), ha="right", va="bottom", size=6)
         for kind in self.kinds:
             self.gallery.mkdir(exist_ok=True)
@@ -147,14 +127,12 @@ class _Report:
 
     def _step_means(self, label: str, values: Floats) -> dict[str, Floats]:
         """By group: the mean score at each step, as `show --by step` has it."""
-        status, metric = self.scores.status[[self.labels.index(label)]], self.contest.metric
-        values = stand_in(values, status[0], self.substitute)
+        status, metric = self.scores.status[self.labels.index(label)], self.contest.metric
+        values = stand_in(values, status, self.substitute)
+        nobody = replace(self.scores, status=self.scores.status[:0])  # it stands as the yardstick
         means = {g: np.full(self.windows.longest_horizon, np.nan) for g, _ in self.scores.groups()}
         for step in range(self.windows.longest_horizon):
-            own = self.scorer.score(values, step + 1)
-            scores = replace(
-                self.scores, status=status, values={metric: own[metric][None]}, naive2=own
-            )
+            scores = views.rescored(nobody, [values], self.scorer, step + 1)
             for group, rows in scores.groups():
                 if len(each := leaderboard.by_series(scores, rows, metric)[1][-1]):
                     means[group][step] = each.mean()

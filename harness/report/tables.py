@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from harness.data.panel import ALL
-from harness.engine.folder import Manifest
+from harness.engine.folder import Manifest, is_partial
 from harness.report import notes
 from harness.report.document import Document, Section
 from harness.scoring.leaderboard import (
@@ -23,7 +23,8 @@ from harness.scoring.leaderboard import (
 )
 
 _TITLES = {
-    "smape": "sMAPE", "mase": "MASE", "owa": "OWA", "mape": "MAPE", "mae": "MAE", "rmse": "RMSE",
+    "smape": "sMAPE", "smape_m3": "M3 sMAPE",
+    "mase": "MASE", "owa": "OWA", "mape": "MAPE", "mae": "MAE", "rmse": "RMSE",
     "rmsse": "RMSSE", "spl": "SPL", "wql": "WQL", "msis": "MSIS",
     "mean_error": "mean error", "cpu_seconds": "CPU s", "n_failed": "failed",
 }  # fmt: skip
@@ -194,9 +195,10 @@ def leaderboard_csv(
 ) -> str:
     """At full precision. A CSV has no footnotes, so its caveats are columns."""
     caveats = {
-        "partial": bool(manifest["protocol"]["limit"]),
+        "partial": is_partial(manifest),
         "validation": manifest["protocol"]["validate"],
         "on_failure": manifest["scoring"]["on_failure"],
+        "overrides": " ".join(manifest["scoring"].get("overrides", ())),
     }
     caveats = {name: value for name, value in caveats.items() if value}
     names = ["group", *filter(None, [by]), "method", "n_series", "n_failed", *columns]

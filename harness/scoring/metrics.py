@@ -65,9 +65,9 @@ def metric(
     """Register `function(actual, forecast)`, which scores one forecast, as a metric.
 
     It may also name `history`, `period` (the MASE lag), `scale` (MASE's) and `squared_scale`
-    (RMSSE's), `quantiles` and their `levels`.
-     If `vectorised`, it gets a row for each of many forecasts and returns one number
-    for each. `best` says which scores rank first: the "lowest", "highest" or nearest "zero".
+    (RMSSE's), `quantiles` and their `levels`. If `vectorised`, it gets a row for each of many
+    forecasts and returns one number for each.
+    `best` says which scores rank first: the "lowest", "highest" or nearest "zero".
     """
     if function is None:
         return lambda function: metric(function, name=name, vectorised=vectorised, best=best)
@@ -118,6 +118,19 @@ def smape(actual: Floats, forecast: Floats) -> Floats:
     size = np.abs(actual) + np.abs(forecast)
     size[size == 0] = 1
     return 200 * mean_over_steps(np.abs(actual - forecast) / size, actual)
+
+
+def smape_m3(actual: Floats, forecast: Floats) -> Floats:
+    """sMAPE as M3's tables have it: mean of 200|y - f| / (y + f), but 100 wherever f <= 0.
+
+    The rule was inferred by matching the printed figures. It rewards a forecast of zero.
+    """
+    terms = np.where(forecast <= 0, 100, 200 * np.abs(actual - forecast) / (actual + forecast))
+    return mean_over_steps(terms, actual)
+
+
+# Definitions that only old tables use: scored when asked for, where the others always are.
+HISTORICAL = {"smape_m3": declare(smape_m3, None, True, "lowest")}
 
 
 @_built_in()

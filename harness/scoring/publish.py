@@ -83,7 +83,7 @@ def write_tables(
     columns = list(dict.fromkeys(columns))
     rows = group_rows(scored, columns, scoring["columns"], records)
     for row in rows:
-        row["partial"] = bool(manifest["protocol"]["limit"])
+        row["partial"] = folder.is_partial(manifest)
     pq.write_table(
         as_table(rows, ["group"], [*columns, CONTENDER, "partial"]), staged / folder.LEADERBOARD
     )

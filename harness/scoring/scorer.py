@@ -13,6 +13,7 @@ from harness.data.panel import Group
 from harness.data.windows import Windows
 from harness.errors import HarnessError
 from harness.scoring.metrics import Metric
+from harness.scoring.overrides import overridden
 
 
 def scales(windows: Windows) -> dict[str, Floats]:
@@ -42,9 +43,12 @@ def scales(windows: Windows) -> dict[str, Floats]:
 
 
 class Scorer:
-    def __init__(self, windows: Windows, metrics: Sequence[Metric]) -> None:
-        self.windows, self.metrics = windows, metrics
-        self._scales = scales(windows)
+    def __init__(
+        self, windows: Windows, metrics: Sequence[Metric], overrides: Sequence[str] = ()
+    ) -> None:
+        basis = overridden(windows, overrides)
+        self.windows, self.metrics = basis.actuals, metrics
+        self._scales = scales(basis.scales)
 
     def score(self, values: Floats, step: int | None = None) -> dict[str, Floats]:
         """By metric, a score per window, over the horizon or at one step. NaN if no forecast."""
@@ -78,7 +82,7 @@ class Scorer:
         forecast = forecasts[:, :, 0]
         inputs: dict[str, Any] = {k: v[rows] for k, v in self._scales.items() if k in metric.inputs}
         if "history" in metric.inputs:
-            values, offsets = replace(self.windows, window=None).histories(rows)
+            values, offsets = replace(self.windows, spans=None).histories(rows)
             inputs["history"] = np.split(values, offsets[1:-1])
         if "quantiles" in metric.inputs:
             inputs["quantiles"] = forecasts[:, :, 1:]

@@ -1,6 +1,6 @@
 """Other cuts of a stored run: by category, step or origin, of some methods, in other metrics."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from harness.arrays import Bools, Floats
 from harness.engine import tables
 from harness.engine.folder import BASELINE_SCORES, SCORES
+from harness.engine.manifest import Record
 from harness.engine.stored import Stored
 from harness.engine.work import Status
 from harness.errors import HarnessError
 from harness.scoring import leaderboard
 from harness.scoring.leaderboard import CONTENDER, Row, Scores
-from harness.scoring.metrics import Metric
 from harness.scoring.publish import SUBSTITUTE, YARDSTICK, as_table, group_rows, stand_in
 from harness.scoring.scorer import Scorer
 
@@ -48,14 +48,31 @@ def substitute(stored: Stored, scores: Scores) -> Floats | None:
     return stored.forecasts(SUBSTITUTE, scores.windows) if scores.substituted else None
 
 
-def by_group(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -> pa.Table:
-    scores = read_scores(stored, labels, leaderboard.metrics_behind(columns))
-    rows = group_rows(scores, columns, columns, stored.manifest["methods"])
+def forecasts_scored(stored: Stored, scores: Scores) -> Iterator[Floats]:
+    """Each method's forecasts, as they are scored, and last the yardstick's."""
+    spare = substitute(stored, scores)
+    for label, status in zip(scores.labels, scores.status, strict=True):
+        yield stand_in(stored.forecasts(label, scores.windows), status, spare)
+    yield stored.forecasts(YARDSTICK, scores.windows)
+
+
+def rescored(
+    scores: Scores, forecasts: Iterable[Floats], scorer: Scorer, step: int | None = None
+) -> Scores:
+    """In the scorer's metrics, from `forecasts_scored`: over the horizon, or at one step."""
+    *each, yardstick = (scorer.score(values, step) for values in forecasts)
+    shape = (len(each), len(scores.windows))
+    values = {name: np.reshape([own[name] for own in each], shape) for name in yardstick}
+    best = {metric.name: metric.best for metric in scorer.metrics}
+    return replace(scores, values=values, naive2=yardstick, best=best)
+
+
+def by_group(scores: Scores, columns: Sequence[str], records: dict[str, Record]) -> pa.Table:
+    rows = group_rows(scores, columns, columns, records)
     return as_table(rows, ["group"], [*columns, "cpu_seconds", CONTENDER])
 
 
-def by_category(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -> pa.Table:
-    scores = read_scores(stored, labels, leaderboard.metrics_behind(columns))
+def by_category(scores: Scores, columns: Sequence[str]) -> pa.Table:
     categories = scores.windows.panel.categories.take(scores.windows.series)
     if categories.null_count == len(categories):
         raise HarnessError(f"The series of {scores.windows.panel.name} have no categories.")
@@ -74,30 +91,20 @@ def by_category(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -
 
 
 def by_step(
-    stored: Stored, labels: Sequence[str], columns: Sequence[str], metrics: Sequence[Metric]
+    whole: Scores, columns: Sequence[str], forecasts: Sequence[Floats], scorer: Scorer
 ) -> pa.Table:
     """Each metric applied to one step at a time."""
-    whole = read_scores(stored, labels, [metric.name for metric in metrics], values=True)
-    windows, scorer = whole.windows, Scorer(whole.windows, metrics)
-    spare = substitute(stored, whole)
-    points = [
-        stand_in(stored.forecasts(label, windows), status, spare)
-        for label, status in zip(labels, whole.status, strict=True)
-    ]
-    points.append(stored.forecasts(YARDSTICK, windows))
+    windows = whole.windows
     horizons = np.array([group.horizon for group in windows.panel.groups])[windows.group_codes]
 
     def at(step: int) -> tuple[Scores, Bools]:
-        each = [scorer.score(point, step) for point in points]
-        values = {name: np.array([scores[name] for scores in each])[:-1] for name in whole.values}
-        return replace(whole, values=values, naive2=each[-1]), horizons >= step
+        return rescored(whole, forecasts, scorer, step), horizons >= step
 
     return _along("step", windows.longest_horizon, at, whole, columns)
 
 
-def by_origin(stored: Stored, labels: Sequence[str], columns: Sequence[str]) -> pa.Table:
+def by_origin(whole: Scores, columns: Sequence[str]) -> pa.Table:
     """Origins go by their number, from 1 for the earliest, as each series has its own lengths."""
-    whole = read_scores(stored, labels, leaderboard.metrics_behind(columns))
     numbers = whole.windows.numbers
     return _along(
         "origin", numbers.max(), lambda number: (whole, numbers == number), whole, columns

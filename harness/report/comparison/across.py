@@ -36,7 +36,8 @@ def _parts(contest: Contest, categories: bool) -> Iterator[tuple[str, pd.DataFra
 def pair_across(contest: Contest) -> list[Section]:
     a, b = contest.scores.labels
     rows = [["", "series", "A", "B", "A - B", "95% interval", "p", "A wins", "Wilcoxon p"]]
-    sentences = {}
+    sentences: dict[str, str] = {}
+    groups = [group.name for group in contest.scores.windows.panel.groups]
     for name, table in _parts(contest, categories=True):
         if table.shape[1] < 2 or len(table) < FEWEST:
             rows.append([name, f"{len(table):,}", *"-" * 7])
@@ -61,17 +62,15 @@ def pair_across(contest: Contest) -> list[Section]:
             if contest.best == "lowest" and losses[1].any()
             else ""
         )
-        sentences[len(rows) - 2] = (
-            f"Over {mean.n:,} series ({name}), "
-            f"{verdict(a, b, mean)} in mean {contest.loss_name}: {means[0]} against "
-            f"{means[1]}, a difference of {number(mean.estimate)}{share} (95% interval "
-            f"{interval(mean)}; paired t, "
-            f"{says_p(mean.p_value)}). {a} wins on {wins} of the series (Wilcoxon, "
-            f"{says_p(ranks.p_value)})."
+        sentences.setdefault(
+            name,
+            f"Over {mean.n:,} series ({name}), {verdict(a, b, mean)} in mean {contest.loss_name}: "
+            f"{a} has {means[0]} and {b} {means[1]}, so A - B is {number(mean.estimate)}{share} "
+            f"(95% interval {interval(mean)}; paired t, {says_p(mean.p_value)}). "
+            f"{a} wins on {wins} of the series (Wilcoxon, {says_p(ranks.p_value)}).",
         )
-    # Failing the first row, which is all series, each group that can be tested has its say.
-    groups = len(contest.scores.windows.panel.groups)
-    text = sentences.get(0) or " ".join(said for row, said in sentences.items() if row <= groups)
+    # Failing all series together, each group that can be tested has its say.
+    text = sentences.get(ALL) or " ".join(sentences[name] for name in groups if name in sentences)
     nothing = f"{TOO_LITTLE} {FEWEST} series in a group."
     return [
         Section(

@@ -33,9 +33,10 @@ def _losses(contest: Contest, series: int) -> pd.DataFrame:
 
 def _overlap(contest: Contest, series: int, step: int | None = None) -> int:
     """How many origins' errors up to `step` (by default the horizon) share a time."""
-    panel = contest.scores.windows.panel
-    horizon = panel.groups[panel.group_codes[series]].horizon
-    return math.ceil((step or horizon) / (contest.manifest["protocol"]["stride"] or horizon))
+    windows = contest.scores.windows
+    horizon = windows.panel.groups[windows.panel.group_codes[series]].horizon
+    stride = np.diff(windows.origins[windows.series == series]).min(initial=horizon)
+    return math.ceil((step or horizon) / int(stride))
 
 
 def _over_horizon(contest: Contest, losses: pd.DataFrame, series: int) -> str:
@@ -46,9 +47,9 @@ def _over_horizon(contest: Contest, losses: pd.DataFrame, series: int) -> str:
     if not result:
         return ""
     return (
-        f" In mean {contest.loss_name} over all steps, {verdict(a, b, result)}: a difference of "
-        f"{number(result.estimate)} (95% interval {interval(result)}; Diebold-Mariano, "
-        f"{says_p(result.p_value)})."
+        f" In mean {contest.loss_name} over all steps, {verdict(a, b, result)}: "
+        f"{a} less {b} is {number(result.estimate)} (95% interval {interval(result)}; "
+        f"Diebold-Mariano, {says_p(result.p_value)})."
     )
 
 
@@ -106,7 +107,7 @@ def pair_along(contest: Contest, chosen: Any) -> list[Section]:
             if equal and not step:
                 text = (
                     f"One step ahead over {equal.n:,} origins, {verdict(a, b, equal)}: "
-                    "the difference in mean squared error is "
+                    "in mean squared error, A - B is "
                     f"{number(equal.estimate)} (95% interval {interval(equal)}; Diebold-Mariano, "
                     f"{says_p(equal.p_value)})."
                 )

@@ -1,0 +1,37 @@
+"""Writing an HTML page from one of the templates here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from harness.errors import HarnessError
+from harness.files import replacing
+from harness.report.document import html_table
+
+_GENERATOR = b'<meta name="generator" content="forecast-harness">'
+
+
+@contextmanager
+def writing(out: Path) -> Iterator[None]:
+    """Refuse to replace somebody else's file, and explain a disk that cannot be written."""
+    try:
+        if out.exists() and _GENERATOR not in out.read_bytes():
+            raise HarnessError(f"{out} exists and is no report of ours. Choose another --out.")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise HarnessError(f"Cannot write {out}: {error}. Choose another --out.") from error
+
+
+def write(out: Path, template: str, **contents: Any) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("harness.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = templates.get_template(template).render(**contents, table=html_table)
+    with replacing(out) as temporary:
+        temporary.write_text(page, encoding="utf-8")

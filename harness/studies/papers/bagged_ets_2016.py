@@ -1,0 +1,26 @@
+from harness.studies import PostHoc, Study, Trial
+from harness.studies.papers import _m3
+
+MODELS = "candidates=19, count_variance=False"
+FITTED = {
+    "ETS": f"ets({MODELS})",
+    "BLD.MBB": f"bagged_ets({MODELS}, block='papers')",
+    "BLD.Sieve": f"bagged_ets({MODELS}, bootstrap='sieve')",
+    "ETS.MBB": f"bagged_ets({MODELS}, block='papers', decomposition='ets')",
+    "ETS.Sieve": f"bagged_ets({MODELS}, bootstrap='sieve', decomposition='ets')",
+}
+POST_HOC = PostHoc("smape")
+
+STUDY = Study(
+    title="Bagged ETS on M3: the journal article",
+    citation="Bergmeir, Hyndman and Benítez (2016), International Journal of Forecasting 32(2), "
+    "303-312, in the authors' preprint of 22 July 2015.",
+    cost="6 minutes",
+    trials={g: Trial(f"m3/{g}", fitted=FITTED, options={"entrants": True}) for g in _m3.GROUPS},
+    measures={**_m3.BAGGING_MEASURES, "Hochberg p": POST_HOC},
+    tolerances=_m3.bagging_tolerances(list(FITTED)),
+    causes=_m3.BAGGING_CAUSES,
+    claims=_m3.bagging_claims("BLD.MBB"),
+    tables=lambda evidence: POST_HOC.sections(evidence, _m3.GROUPS),
+    notes=[f"{name} is {method}." for name, method in FITTED.items()],
+)
