@@ -8,7 +8,8 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from harness.api import export, fetch, load, run
     from harness.errors import HarnessError, NotEntered
-    from harness.methods.contract import Covariates, Forecast
+    from harness.methods.adapters import regression
+    from harness.methods.contract import Covariates, Forecast, Members
     from harness.methods.registry import method
     from harness.results import Run, combine
     from harness.scoring.metrics import metric
@@ -19,6 +20,7 @@ __all__ = [
     "Covariates",
     "Forecast",
     "HarnessError",
+    "Members",
     "NotEntered",
     "Run",
     "combine",
@@ -28,6 +30,7 @@ __all__ = [
     "load",
     "method",
     "metric",
+    "regression",
     "reproduce",
     "run",
 ]
@@ -37,6 +40,7 @@ _HOMES = {
     "Covariates": "methods.contract",
     "Forecast": "methods.contract",
     "HarnessError": "errors",
+    "Members": "methods.contract",
     "NotEntered": "errors",
     "Run": "results",
     "combine": "results",
@@ -46,6 +50,7 @@ _HOMES = {
     "load": "api",
     "method": "methods.registry",
     "metric": "scoring.metrics",
+    "regression": "methods.adapters",
     "reproduce": "studies.reproduction",
     "run": "api",
 }

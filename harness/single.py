@@ -16,7 +16,9 @@ from harness.methods.contract import (
     Prediction,
     as_history,
 )
-from harness.methods.registry import METHODS, Method, parse
+from harness.methods.labels import parse
+from harness.methods.method import Method
+from harness.methods.registry import METHODS
 
 if TYPE_CHECKING:
     from harness.workspace import MethodSpec
@@ -73,7 +75,7 @@ def forecast(
             )
         covariates = covariates.cut(len(history), horizon)
     rng = None
-    if "rng" in chosen.supplied:
+    if "rng" in chosen.supplied or chosen.members:
         rng = np.random.default_rng(chosen.stream_seed(seed, unique_id, len(history)))
     levels = NO_LEVELS if quantiles is None else as_levels(quantiles)
     arguments = (history, horizon, period, has_gaps, levels, rng, covariates)
@@ -98,7 +100,7 @@ def _with_its_modules(method: Method, arguments: Any) -> Prediction:
 def _built_in(text: str) -> Method | None:
     name, params = (text, {}) if text.endswith(".py") else parse(text)
     known = METHODS.built_in.get(name)
-    return known.with_params(params) if known and not known.is_wrapper else None
+    return known.with_params(params) if known and not (known.naming or known.schedule) else None
 
 
 def _resolve(spec: "MethodSpec") -> Method:

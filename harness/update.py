@@ -11,17 +11,19 @@ import numpy as np
 
 from harness.data.outside import Entry
 from harness.data.threads import in_threads
-from harness.engine import dispatch, manifest, reuse, tables
-from harness.engine.entrants import prepare
+from harness.engine import dispatch, manifest, reuse, settling, tables
+from harness.engine.entrants import Entrant, prepare
 from harness.engine.folder import SERIES, Folder, Manifest
 from harness.engine.journal import Journal
+from harness.engine.members import Keyed, Store
 from harness.engine.progress import Progress
 from harness.engine.runners import Resources
 from harness.engine.stored import Stored, StoredOutcomes
 from harness.engine.work import Outcome
 from harness.errors import HarnessError
 from harness.files import file_name
-from harness.methods.registry import METHODS, Method, find_label
+from harness.methods.method import Method
+from harness.methods.registry import METHODS, find_label
 from harness.scoring import publish
 from harness.scoring.scorer import Scorer
 
@@ -84,15 +86,28 @@ def update(
     todo = reuse.plan(
         wanted, stored, journal, windows, request.resume, resources.timeout, progress.say
     )
+    outcomes = StoredOutcomes(stored, windows)
+
+    def entered(member: Entrant) -> Keyed | None:
+        """The run's own forecasts by a member, if they still hold."""
+        label = member.method.label
+        if label in todo and wanted[label]["code"] == member.code:
+            return Keyed.of(windows, journal.read(label, windows.shape))
+        if label in todo or reuse.why_not_stored(member, stored, request.resume):
+            return None
+        return Keyed.of(windows, outcomes.read(label))
+
     with _advising_to_resume():
         busy, seed = [entrants[label] for label in todo], request.empty["protocol"]["seed"]
-        dispatch.forecast_all(windows, busy, todo, journal, seed, resources, progress)
+        store = Store(folder.members, request.resume, entered)
+        job = dispatch.Job(windows, busy, todo, journal)
+        dispatch.forecast_all(job, store, seed, resources, progress)
 
         fresh = {label: wanted[label] for label in todo}
         for entry in entries:
             fresh[entry.label] = manifest.describe_entry(entry)
             journal.begin(fresh[entry.label])
-            journal.add(entry.label, np.arange(len(windows)), dispatch.outcome_of(entry, windows))
+            journal.add(entry.label, np.arange(len(windows)), settling.outcome_of(entry, windows))
             journal.flush()
         kept = {
             label: r
@@ -107,6 +122,8 @@ def update(
             "scoring": request.scoring,
         }
         _publish(stored, new, list(fresh), journal, scorer)
+        users = [*everyone.values(), *journal.records().values()]
+        store.keep_only({label for record in users for label in record.get("members", ())})
     return not any(everyone[label]["failures"] for label in (*wanted, *fresh))
 
 
@@ -159,7 +176,7 @@ def _publish(
             journal.read(label, windows.shape),
             new["methods"][label],
         )
-        dispatch.settle(outcome, windows)
+        settling.settle(outcome, windows, record.get("panel", False))
         record |= manifest.describe_outcome(outcome, windows)
         tables.write_forecasts(staged / record["file"], label, outcome, windows)
         return outcome

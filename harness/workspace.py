@@ -5,7 +5,7 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import chdir, contextmanager, redirect_stdout
 from dataclasses import replace
 from importlib import invalidate_caches, resources
@@ -15,13 +15,16 @@ from typing import Any, TypeGuard
 
 from harness.engine.local_code import loaded_modules
 from harness.errors import HarnessError, unknown
-from harness.methods.registry import METHODS, STANDARD, Method, declare, parse
+from harness.methods import adapters
+from harness.methods.labels import parse
+from harness.methods.method import Method
+from harness.methods.registry import METHODS, STANDARD, declare
 from harness.scoring.metrics import HISTORICAL, METRICS, Metric
 from harness.scoring.quantile_metrics import for_levels
 
 SUBMISSIONS, LEADERBOARDS, DATASETS = Path("submissions"), Path("leaderboards"), Path("datasets")
 
-MethodSpec = str | os.PathLike[str] | Callable[..., Any] | Method
+MethodSpec = Any  # a name, a .py file, a function, a Method, or a model that `adapters` knows
 
 
 def init(folder: Path) -> list[Path]:
@@ -46,6 +49,7 @@ class Workspace:
         self.built_in_metrics = METRICS.built_in | for_levels(levels)
         self.broken: dict[Path, str] = {}  # the files of submissions/ that did not import
         self._given: list[Method] = []
+        self._resolving: list[str] = []  # the combinations whose members are being looked up
         self._files: dict[Path, tuple[list[Method], list[Metric]]] = {}
 
     def resolve(self, specs: Sequence[MethodSpec] | None) -> list[Method]:
@@ -53,6 +57,7 @@ class Workspace:
         if specs is None:
             methods = [*(METHODS.built_in[name] for name in STANDARD), *self.submissions()]
         else:
+            specs = [adapters.adapt(spec) or spec for spec in specs]
             # Files first, so that a name may come before the file that defines it.
             files = {Path(spec): self._named_file(Path(spec)) for spec in specs if _is_file(spec)}
             self._given += [self._function(spec) for spec in specs if callable(spec)]
@@ -79,9 +84,21 @@ class Workspace:
         return methods[0]
 
     def _with_inner(self, method: Method) -> Method:
-        if not method.is_wrapper:
+        """With the methods that it wraps or combines."""
+        if method.naming == "method":
+            return method.wrapping(method.inner or self.one(method.params["method"]))
+        if not method.schedule:
             return method
-        return method.wrapping(method.inner or self.one(method.params["method"]))
+        if method.name in self._resolving:
+            raise HarnessError(f"{method.label} is among its own members. Take it out.")
+        specs = method.members
+        if method.naming and not all(isinstance(spec, Method) for spec in specs):
+            specs = method.params[method.naming]
+        self._resolving.append(method.name if not method.naming else "")
+        try:
+            return method.combining(self.resolve(specs))
+        finally:
+            self._resolving.pop()
 
     def submissions(self) -> list[Method]:
         """Everything in submissions/. A file that does not import must not stop the others."""
@@ -212,7 +229,7 @@ def _refuse_namesakes(entries: Sequence[Method] | Sequence[Metric]) -> None:
             and getattr(other.function, "__globals__", 0)
             is not getattr(entry.function, "__globals__", 0)
         )
-        if other.function is not entry.function and not copies:
+        if other.function is not entry.function and not (copies or adapters.same(other, entry)):
             raise HarnessError(
                 f"Two functions are named {entry.name!r}: at {places[0]} and at {places[1]}. "
                 "Rename one."

@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -66,3 +67,14 @@ def command(*arguments, **options):
 
 def board(run, group="all"):
     return run.leaderboard.query("group == @group").set_index("method")
+
+
+def long_frame(series, start="2000-01-01", freq="MS"):
+    """Dated series that start together. Ids are s0, s1, ..."""
+    frames = [
+        pd.DataFrame(
+            {"unique_id": f"s{i}", "ds": pd.date_range(start, periods=len(y), freq=freq), "y": y}
+        )
+        for i, y in enumerate(series)
+    ]
+    return pd.concat(frames, ignore_index=True)

@@ -105,7 +105,8 @@ def _workspace() -> Any:
 
 
 def _methods() -> list[tuple[str, str]]:
-    from harness.methods.registry import METHODS, STANDARD, label
+    from harness.methods.labels import label
+    from harness.methods.registry import METHODS, STANDARD
 
     rows = []
     for method in (

@@ -167,7 +167,8 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
     if protocol.windows:
         starts, listed = np.array(protocol.windows).T
         count, cause = len(listed), "too few values for a listed window"
-        counts = scored * np.searchsorted(listed, panel.lengths - horizons, side="right")
+        counts = np.searchsorted(listed, panel.lengths - horizons, side="right")
+        last, counts = np.append(0, listed)[counts], scored * counts
         series, numbers = np.arange(len(panel)).repeat(counts), ranges(np.ones_like(counts), counts)
         origins, spans = listed[numbers - 1], (listed - starts)[numbers - 1]
     else:
@@ -177,7 +178,9 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
         series, numbers = np.arange(len(panel)).repeat(counts), ranges(count - counts + 1, counts)
         origins = last[series] - (count - numbers) * strides[series]
         spans = np.full_like(origins, protocol.window) if protocol.window else None
-    windows = Windows(panel, series, origins, numbers, spans, tuple(protocol.quantiles))
+    ends = np.where(scored | (not panel.has_times), last.clip(0), panel.lengths)
+    levels, targets = tuple(protocol.quantiles), scored if protocol.targets else None
+    windows = Windows(panel, series, origins, numbers, spans, levels, ends, targets)
     before, after = windows.observed
     left_out = Counter({cause: count * int(scored.sum()) - len(windows)})
     left_out["no history before the origin"] += int(np.count_nonzero(before == 0))

@@ -1,7 +1,7 @@
 """Windows: the forecasts that every method is asked for, each a series cut at an origin."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +25,9 @@ class Windows:
     numbers: Ints  # which of the protocol's origins each is, from 1 for the earliest
     spans: Ints | None = None  # methods see at most this many of the latest values
     levels: tuple[float, ...] = ()  # of the quantiles wanted
+    # By series: how many values others may ever see; and, if only some are forecast, which.
+    ends: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    targets: Bools | None = None
 
     def __len__(self) -> int:
         return len(self.series)

@@ -1,167 +1,206 @@
 """The driver's loop: keep the workers fed, and store what comes back."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.data.outside import Entry
+from harness.arrays import Ints
 from harness.data.windows import Windows
-from harness.engine import runners
+from harness.engine import cutting, members, runners
+from harness.engine.calls import Calls
 from harness.engine.entrants import Entrant
 from harness.engine.journal import Journal
+from harness.engine.members import Found, Keyed, Store
 from harness.engine.planner import PROBES, Assignment, Planner
 from harness.engine.progress import Progress
+from harness.engine.settling import settle
 from harness.engine.task import Report, Task
-from harness.engine.work import NOT_RUN, Chunk, Outcome, Status
-from harness.methods.contract import Covariates
+from harness.engine.work import Outcome, Status
 
 # A task that takes this many times longer than intended hands back what it has.
 _PATIENCE = 5.0
 _OUTPUT_SHOWN = 600
 
 
+@dataclass(frozen=True)
+class Job:
+    """Some methods' forecasts of some windows, and where they go."""
+
+    windows: Windows
+    entrants: Sequence[Entrant]
+    status: Mapping[str, NDArray[np.int8]]  # by label; what is pending is to be done
+    journal: Journal
+    # For members, whose outcomes are wanted at once, and are journalled by key.
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+
+    def add(self, label: str, rows: Ints, outcome: Outcome) -> None:
+        self.status[label][rows] = outcome.status
+        if label in self.outcomes:
+            self.outcomes[label][rows] = outcome
+            rows = members.keys_of(self.windows, rows)[:, 0]
+        if len(rows):
+            self.journal.add(label, rows, outcome)
+
+
 def forecast_all(
-    windows: Windows,
-    entrants: Sequence[Entrant],
-    status: dict[str, NDArray[np.int8]],
-    journal: Journal,
-    seed: int,
-    resources: runners.Resources,
-    progress: Progress,
+    job: Job, store: Store, seed: int, resources: runners.Resources, progress: Progress
 ) -> None:
-    """Make and journal every forecast that `status` has as pending, short of giving up."""
-    planner = Planner(windows, status)
-    if not planner.remaining:
-        return
-    with_covariates = any("covariates" in entrant.method.supplied for entrant in entrants)
-    in_flight: dict[int, Assignment] = {}
-    tickets, failed = itertools.count(), 0
-    with (
-        progress.counting(planner.total),
-        runners.start(resources, entrants, len(windows), progress) as runner,
-    ):
-        try:
-            while planner.remaining:
-                slots, most = runner.capacity()
-                while len(in_flight) < most and (work := planner.next(slots)):
-                    chunk = _cut(windows, work, seed, with_covariates)
-                    seconds = max(_PATIENCE * work.seconds, 2.0)
-                    in_flight[ticket := next(tickets)] = work
-                    runner.submit(
-                        ticket,
-                        Task(runner.token, chunk, work.positions, seconds, resources.timeout),
-                    )
-                for ticket, report in runner.collect():
-                    failed += _record(
-                        in_flight.pop(ticket), report, windows, planner, journal, progress
-                    )
-                journal.flush_if_due()
-                left = planner.seconds_left()
-                progress.update(planner.total - planner.remaining, failed, left and left / slots)
-        finally:
-            journal.flush()
+    """Make and journal every forecast that is pending, short of giving up."""
+    everyone = [part for entrant in job.entrants for part in entrant.family()]
+    most = len(job.windows) * sum(100 if e.members else 1 for e in job.entrants)
+    with ExitStack() as stack:
+
+        def start() -> runners.Runner:
+            return stack.enter_context(runners.start(resources, everyone, most, progress))
+
+        _Driver(start, store, seed, resources.timeout, progress).complete(job)
 
 
-def _cut(windows: Windows, work: Assignment, seed: int, with_covariates: bool) -> Chunk:
-    group, rows = work.lane.group, work.rows
-    (names, known, columns), covariates = windows.panel.covariates, None
-    if with_covariates and names:
-        ahead = (windows.cuts[rows, None] + np.arange(group.horizon)).ravel()
-        future = np.array([column[ahead] for column in columns[len(names) - known :]]).reshape(
-            known, len(ahead)
-        )
-        past = np.column_stack([windows.histories(rows, column)[0] for column in columns])
-        covariates = Covariates(past, future.T, names, names[len(names) - known :])
-    ids, origins = windows.ids.take(rows).to_pylist(), windows.origins[rows].tolist()
-    return Chunk(
-        *windows.histories(rows),
-        ids,
-        origins,
-        group.horizon,
-        group.period,
-        seed,
-        np.array(windows.levels),
-        covariates,
-    )
+@dataclass
+class _Driver:
+    start: Callable[[], runners.Runner]
+    store: Store
+    seed: int
+    timeout: float | None
+    progress: Progress
+    tickets: "itertools.count[int]" = field(default_factory=itertools.count)
 
+    @cached_property
+    def runner(self) -> runners.Runner:
+        return self.start()
 
-def _record(
-    work: Assignment,
-    report: Report,
-    windows: Windows,
-    planner: Planner,
-    journal: Journal,
-    progress: Progress,
-) -> int:
-    """Returns the number of failures."""
-    failures = 0
-    for label, outcome in report.outcomes.items():
-        done = np.flatnonzero(outcome.status != Status.PENDING)
-        rows, outcome = work.rows[work.positions[label][done]], outcome[done]
-        journal.add(label, rows, outcome)
-        failed = np.flatnonzero(outcome.status >= Status.ERROR)
-        failures += len(failed)
-        if len(failed):
-            series, message = windows.ids[rows[failed[0]]], outcome.notes[failed[0]]
-            progress.say(f"{label} failed on series {series}:\n{message}", once=("failed", label))
-        if planner.record(work, label, rows, outcome.status, report.seconds[label]) and len(failed):
-            progress.say(
-                f"Giving up {label} on {work.lane.group.name}: "
-                f"it failed on all {PROBES} series tried."
-            )
-    planner.finish(work)
-    if report.output.strip():
-        progress.say(
-            f"A method printed:\n{report.output[:_OUTPUT_SHOWN].rstrip()}\n"
-            "No more is shown; --workers 0 shows everything.",
-            once="output",
-        )
-    return failures
-
-
-def outcome_of(entry: Entry, windows: Windows) -> Outcome:
-    """Forecasts made elsewhere, held to the same rules: all of a group, or none of it."""
-    outcome = Outcome.blank(windows.shape, Status.OK)
-    for group, rows in windows.by_group():
-        point = outcome.values[rows, : group.horizon, 0] = entry.point[rows, : group.horizon]
-        if (missing := np.isnan(point)).all():
-            outcome.status[rows] = Status.NOT_ENTERED
-            continue
-        faults = {
-            row: "has no forecast for this series"
-            + f" at step {missing[row].argmax() + 1}" * (not missing[row].all())
-            for row in np.flatnonzero(missing.any(axis=1))
+    def complete(self, job: Job) -> None:
+        """Combinations go last, to find their members' forecasts among the others."""
+        self._feed(job, [entrant for entrant in job.entrants if not entrant.members], {})
+        pending = {
+            entrant: np.flatnonzero(job.status[entrant.method.label] == Status.PENDING)
+            for entrant in job.entrants
+            if entrant.members
         }
-        if entry.quantiles is not None and not np.isnan(entry.quantiles[rows]).all():
-            spread = outcome.values[rows, : group.horizon, 1:] = entry.quantiles[
-                rows, : group.horizon
-            ]
-            bad = np.isnan(spread).any(axis=(1, 2)) | (np.diff(spread) < 0).any(axis=(1, 2))
-            faults = (
-                dict.fromkeys(np.flatnonzero(bad), "has missing or crossing quantiles") | faults
-            )
-        for row, fault in faults.items():
-            failed = Outcome.blank(
-                (1, *windows.shape[1:]), Status.INVALID, f"{entry.label} {fault}."
-            )
-            outcome[np.array([rows.start + row])] = failed
-    return outcome
+        if pending := {entrant: rows for entrant, rows in pending.items() if len(rows)}:
+            found = self._find_members(job.windows, pending)
+            for entrant, rows in pending.items():
+                faults = found[entrant.method.label].faults(job.windows, rows)
+                failed = np.flatnonzero(faults.status != Status.PENDING)
+                job.add(entrant.method.label, rows[failed], faults[failed])
+            self._feed(job, list(pending), found)
 
+    def _find_members(self, windows: Windows, pending: Mapping[Entrant, Ints]) -> dict[str, Found]:
+        needs = {e: members.needed(windows, e.method, rows) for e, rows in pending.items()}
+        now = self._make(windows, {e: keys for e, (keys, _) in needs.items()}, windows.levels)
+        earlier = self._make(windows, {e: keys for e, (_, keys) in needs.items()}, ())
+        found, groups = {}, len(windows.panel.groups)
+        for entrant, rows in pending.items():
+            own = [[made[m.method.label] for m in entrant.members] for made in (now, earlier)]
+            seconds = np.zeros(groups)
+            for parts, keys in zip(own, needs[entrant], strict=True):
+                used = members.windows_at(keys, windows, ())
+                for part in parts:
+                    costs = part.outcome.cpu_seconds[part.find(keys)[1]]
+                    seconds += np.bincount(used.group_codes, costs, groups)
+            seconds /= np.bincount(windows.group_codes[rows], minlength=groups).clip(1)
+            found[entrant.method.label] = Found(entrant.method, own[0], own[1], seconds)
+        return found
 
-def settle(outcome: Outcome, windows: Windows) -> None:
-    """Give a status to the windows given up, and check each claim to stay out of a group."""
-    for group, rows in windows.by_group():
-        status, notes = outcome.status[rows], outcome.notes[rows]
-        pending, out = status == Status.PENDING, status == Status.NOT_ENTERED
-        if (pending | out).all():
-            status[:], notes[:] = Status.NOT_ENTERED, notes[out.argmax()]
-            continue
-        status[pending | out] = Status.ERROR
-        notes[pending] = (
-            f"{NOT_RUN}: the method failed on all {PROBES} series tried in {group.name}."
-        )
-        notes[out] = (
-            f"NotEntered was raised for only some series of {group.name}; it must be all or none."
-        )
+    def _make(
+        self, like: Windows, needs: Mapping[Entrant, Ints], levels: tuple[float, ...]
+    ) -> dict[str, Keyed]:
+        """By label, the outcomes of some methods' members at the keys that those need."""
+        entrants = {m.method.label: m for entrant in needs for m in entrant.members}
+        # Members that are needed at the same windows travel together.
+        alike: dict[tuple[Entrant, ...], list[Entrant]] = {}
+        for label, member in entrants.items():
+            users = tuple(e for e in needs if label in (m.method.label for m in e.members))
+            alike.setdefault(users, []).append(member)
+        made = {}
+        for users, shared in alike.items():
+            keys = np.unique(np.concatenate([needs[user] for user in users]))
+            windows = members.windows_at(keys, like, levels)
+            outcomes = {m.method.label: self.store.recall(m, windows) for m in shared}
+            status = {label: outcome.status.copy() for label, outcome in outcomes.items()}
+            self.complete(Job(windows, shared, status, self.store.journal(windows), outcomes))
+            for member in shared:
+                settle(outcome := outcomes[member.method.label], windows, member.method.panel)
+                made[member.method.label] = Keyed.of(windows, outcome)
+        return made
+
+    def _feed(self, job: Job, entrants: Sequence[Entrant], found: Mapping[str, Found]) -> None:
+        windows, methods = job.windows, {e.method.label: e.method for e in entrants}
+        single = [method for method in methods.values() if not method.panel]
+        planners: list[Planner | Calls] = [
+            Calls(windows, [method for method in methods.values() if method.panel], job.status),
+            Planner(
+                windows,
+                {method.label: job.status[method.label] for method in single},
+                lambda code: cutting.extra_values(windows, code, single),
+            ),
+        ]
+        total, failed = sum(planner.total for planner in planners), 0
+        in_flight: dict[int, tuple[Planner | Calls, Assignment]] = {}
+
+        def submit(planner: Planner | Calls, work: Assignment) -> None:
+            shown = (work.seen, np.arange(len(work.rows))) if work.seen else (windows, work.rows)
+            chunk = cutting.cut(*shown, [methods[m] for m in work.positions], self.seed, found)
+            seconds = max(_PATIENCE * work.seconds, 2.0)
+            in_flight[ticket := next(self.tickets)] = planner, work
+            self.runner.submit(
+                ticket, Task(self.runner.token, chunk, work.positions, seconds, self.timeout)
+            )
+
+        with ExitStack() as stack:
+            stack.callback(job.journal.flush)
+            if total:
+                noun = "forecasts by members" if job.outcomes else "forecasts"
+                stack.enter_context(self.progress.counting(total, noun))
+            while any(planner.remaining for planner in planners):
+                slots, most = self.runner.capacity()
+                for planner in planners:
+                    while len(in_flight) < most and (work := planner.next(slots)):
+                        submit(planner, work)
+                for ticket, report in self.runner.collect():
+                    failed += self._record(job, *in_flight.pop(ticket), report, found)
+                job.journal.flush_if_due()
+                left = [planner.seconds_left() for planner in planners if planner.remaining]
+                seconds = None if None in left else sum(filter(None, left)) / slots
+                self.progress.update(total - sum(p.remaining for p in planners), failed, seconds)
+
+    def _record(
+        self,
+        job: Job,
+        planner: Planner | Calls,
+        work: Assignment,
+        report: Report,
+        found: Mapping[str, Found],
+    ) -> int:
+        """Returns the number of failures."""
+        failures, say = 0, self.progress.say
+        for label, outcome in report.outcomes.items():
+            done = np.flatnonzero(outcome.status != Status.PENDING)
+            rows, outcome = work.rows[work.positions[label][done]], outcome[done]
+            if label in found:
+                outcome.cpu_seconds += found[label].cpu_seconds[job.windows.group_codes[rows]]
+            job.add(label, rows, outcome)
+            failed = np.flatnonzero(outcome.status >= Status.ERROR)
+            failures += len(failed)
+            if len(failed):
+                series, message = job.windows.ids[rows[failed[0]]], outcome.notes[failed[0]]
+                role = ", as a member," * bool(job.outcomes)
+                say(f"{label}{role} failed on series {series}:\n{message}", once=("failed", label))
+            if planner.record(work, label, rows, report.seconds[label]) and len(failed):
+                say(
+                    f"Giving up {label} on {work.group.name}: "
+                    f"it failed on all {PROBES} series tried."
+                )
+        planner.finish(work)
+        if report.output.strip():
+            say(
+                f"A method printed:\n{report.output[:_OUTPUT_SHOWN].rstrip()}\n"
+                "No more is shown; --workers 0 shows everything.",
+                once="output",
+            )
+        return failures

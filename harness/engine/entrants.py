@@ -16,7 +16,7 @@ from harness.engine.local_code import CarriedModules, Source
 from harness.engine.packing import Digest, Packer
 from harness.engine.work import built_in_code
 from harness.errors import HarnessError
-from harness.methods.registry import Method
+from harness.methods.method import Method
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Parcel:
     pickled: bytes
     modules: tuple[str, ...]  # the local ones that the pickle fills in
     sources: dict[str, Source]  # of the others that its functions may import
+    panel: bool = False
+    batch: bool = False
 
     def open(self) -> tuple[Method, CarriedModules]:
         modules = CarriedModules(self.sources, {name: ModuleType(name) for name in self.modules})
@@ -35,16 +37,34 @@ class Parcel:
             return pickle.loads(self.pickled)[0], modules
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entrant:
     method: Method
     parcel: Parcel
     # A hash of the function; its parameters are in its label. None if it cannot be pickled, and so
     # can run only in this process.
     code: str | None
+    members: tuple["Entrant", ...] = ()
+
+    def family(self) -> list["Entrant"]:
+        """Itself, its members, and theirs."""
+        return [self, *(part for member in self.members for part in member.family())]
 
 
 def prepare(method: Method, must_travel: bool) -> Entrant:
+    """Members travel on their own, as they may come from other files."""
+    alone = _prepare_alone(replace(method, members=()), must_travel)
+    members = tuple(prepare(member, must_travel) for member in method.members)
+    code = alone.code
+    if members and not method.built_in:
+        parts = [code, *(member.code for member in members)]
+        whole = repr((parts, [member.method.label for member in members])).encode()
+        code = None if None in parts else hashlib.sha256(whole).hexdigest()[:16]
+    parcel = replace(alone.parcel, panel=method.panel, batch=method.batch)
+    return Entrant(method, parcel, code, members)
+
+
+def _prepare_alone(method: Method, must_travel: bool) -> Entrant:
     if method.built_in:
         return Entrant(
             method, Parcel(method.label, True, pickle.dumps([method]), (), {}), built_in_code()
@@ -98,11 +118,13 @@ def _not_among(sources: dict[str, Source], modules: Mapping[str, ModuleType]) ->
 
 
 def _functions(method: Method) -> tuple[Any, ...]:
-    return method.function, method.missing, method.inner and _functions(method.inner)
+    options = method.missing, method.panel, method.batch, method.setup, method.schedule
+    return method.function, options, [_functions(m) for m in (method.inner, *method.members) if m]
 
 
 def _bare(method: Method) -> Method:
-    return replace(method, modules={}, inner=method.inner and _bare(method.inner))
+    inner, members = method.inner and _bare(method.inner), tuple(map(_bare, method.members))
+    return replace(method, modules={}, inner=inner, members=members)
 
 
 @contextmanager

@@ -44,6 +44,7 @@ class Folder:
         self.path = path
         self.work = path / ".work"
         self.journal = self.work / "methods"
+        self.members = path / ".members"  # a cache, of what combinations are made from
         self._ready = self.work / "ready"
 
     def read_manifest(self) -> Manifest | None:
@@ -93,10 +94,20 @@ class Folder:
     def start(self, manifest: Manifest) -> None:
         """Begin an empty run, in place of any that is here. Other files are left alone."""
         if old := self.read_manifest():
+            shutil.rmtree(self.members, ignore_errors=True)
             self.stage()
             self.commit(manifest, remove=files_of(old), finished=None)
             return
-        names = (LEADERBOARD, SCORES, FAILURES, SERIES, FORECASTS, BASELINES, self.work.name)
+        names = (
+            LEADERBOARD,
+            SCORES,
+            FAILURES,
+            SERIES,
+            FORECASTS,
+            BASELINES,
+            self.work.name,
+            self.members.name,
+        )
         if taken := [name for name in names if (self.path / name).exists()]:
             raise HarnessError(
                 f"{self.path} has no run.json, so its {taken[0]} is not ours to replace. "

@@ -175,7 +175,7 @@ class Guard:
             (
                 i
                 for i, frame in enumerate(frames)
-                if frame.endswith(" in predict") and "registry.py" in frame
+                if " in predict" in frame and "method.py" in frame
             ),
             0,
         )

@@ -90,8 +90,11 @@ class Journal:
                 )
         self._values, self._flushed = 0, time.monotonic()
 
-    def read(self, label: str, shape: tuple[int, int, int]) -> Outcome:
-        """All that is stored for the method, with the other windows pending."""
+    def read(self, label: str, shape: tuple[int, int, int], keys: Ints | None = None) -> Outcome:
+        """All that is stored for the method, with the other windows pending.
+
+        If it was added by key instead of by row, `keys` are those wanted, ascending.
+        """
         outcome = Outcome.blank(shape)
         for path in sorted(self._home(label).glob("*.parquet")):
             try:
@@ -100,8 +103,17 @@ class Journal:
             except (OSError, pa.ArrowInvalid):
                 continue
             rows = table["row"].to_numpy()
+            if keys is not None:
+                wanted = np.isin(rows, keys)
+                table, rows = table.filter(wanted), np.searchsorted(keys, rows[wanted])
+            if not len(rows):
+                continue
             outcome[rows] = Outcome(
-                table["values"].combine_chunks().values.to_numpy().reshape(len(rows), -1, shape[2]),
+                table["values"]
+                .combine_chunks()
+                .flatten()
+                .to_numpy()
+                .reshape(len(rows), -1, shape[2]),
                 table["status"].to_numpy(),
                 table["note"].to_numpy(),
                 table["cpu_seconds"].to_numpy(),

@@ -1,6 +1,7 @@
 """Deciding what to send next: long series first, in chunks sized by measured cost."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,6 +33,8 @@ class Lane:
     first: deque[Ints]  # the probes, waiting to be sent
     rest: deque[Ints]
     owed: dict[str, int]  # by label, the windows without a status
+    per_value: int  # how many numbers a chunk holds for each value of a history
+    per_window: int
     proven: set[str] = field(default_factory=set)  # methods that need no more probing
     cost: dict[str, float] = field(default_factory=dict)  # seconds a window, lately
     timed: int = 0
@@ -39,37 +42,48 @@ class Lane:
 
 @dataclass(frozen=True)
 class Assignment:
-    lane: Lane
+    group: Group
     rows: Ints
     positions: dict[str, Ints]  # by label: where in `rows` the method has yet to forecast
     seconds: float  # intended
+    seen: Windows | None = None  # a panel method's chunk; `rows` is then -1 for all but its targets
 
 
 class Planner:
-    def __init__(self, windows: Windows, status: dict[str, NDArray[np.int8]]) -> None:
-        """`status` holds, by label, the state of each window. It is kept up to date."""
+    def __init__(
+        self,
+        windows: Windows,
+        status: dict[str, NDArray[np.int8]],
+        extra_values: Callable[[int], tuple[int, int]],
+    ) -> None:
+        """`status` holds, by label, the state of each window. The caller keeps it up to date."""
         self._lengths, self.status = windows.lengths, status
-        self._per_value, self._per_step = 1 + len(windows.panel.covariates.names), windows.shape[2]
-        self._lanes = []
-        for group, rows in windows.by_group():
+        self._lanes: dict[Group, Lane] = {}
+        for group, rows in windows.by_group() if status else ():
             order = rows.start + np.argsort(-windows.lengths[rows], kind="stable")
             sample = np.unique(np.linspace(0, len(order) - 1, PROBES).round().astype(np.int64))
             owed = {label: int((s[rows] == Status.PENDING).sum()) for label, s in status.items()}
-            lane = Lane(group, rows, order[sample], deque(), deque(), owed)
+            per_value, per_step = extra_values(windows.group_codes[rows.start])
+            per_window = group.horizon * (per_step + windows.shape[2]) + len(status)
+            lane = Lane(
+                group, rows, order[sample], deque(), deque(), owed, 1 + per_value, per_window
+            )
             self._queue(lane.first, order[sample])
             self._queue(lane.rest, np.delete(order, sample))
             for label in status:
                 self._judge(lane, label)
-            self._lanes.append(lane)
+            self._lanes[group] = lane
         self.total = self.remaining
 
     @property
     def remaining(self) -> int:
-        return sum(sum(lane.owed.values()) for lane in self._lanes)
+        return sum(sum(lane.owed.values()) for lane in self._lanes.values())
 
     def seconds_left(self) -> float | None:
         """For one worker; None until every method has been timed on every group."""
-        owing = [(lane, label) for lane in self._lanes for label, n in lane.owed.items() if n]
+        owing = [
+            (lane, label) for lane in self._lanes.values() for label, n in lane.owed.items() if n
+        ]
         if any(label not in lane.cost or lane.timed < 3 for lane, label in owing):
             return None
         return sum(lane.owed[label] * lane.cost[label] for lane, label in owing)
@@ -89,15 +103,12 @@ class Planner:
                 if lane.owed[label] and len(owed := np.flatnonzero(status[rows] == Status.PENDING))
             }
             if positions:
-                return Assignment(lane, rows, positions, seconds)
+                return Assignment(lane.group, rows, positions, seconds)
         return None
 
-    def record(
-        self, work: Assignment, label: str, rows: Ints, status: NDArray[np.int8], seconds: float
-    ) -> bool:
+    def record(self, work: Assignment, label: str, rows: Ints, seconds: float) -> bool:
         """Note one method's results. True if it is hereby given up in this group."""
-        lane = work.lane
-        self.status[label][rows] = status
+        lane = self._lanes[work.group]
         lane.owed[label] -= len(rows)
         cost = seconds / len(rows)
         # The first timings include starting up, so a lower one is believed at once.
@@ -106,7 +117,7 @@ class Planner:
 
     def finish(self, work: Assignment) -> None:
         """Take back whatever of the assignment was not recorded."""
-        lane = work.lane
+        lane = self._lanes[work.group]
         lane.timed += len(work.rows)
         probe = work.rows[0] in lane.probes
         self._queue(lane.first if probe else lane.rest, work.rows)
@@ -132,10 +143,14 @@ class Planner:
 
     def _choose(self) -> tuple[Lane, deque[Ints]] | None:
         """Probes first, evenly among the groups; then the longest series of any group."""
-        if probing := [lane for lane in self._lanes if lane.first]:
+        if probing := [lane for lane in self._lanes.values() if lane.first]:
             lane = max(probing, key=lambda lane: sum(map(len, lane.first)))
             return lane, lane.first
-        ready = [lane for lane in self._lanes if lane.rest and len(lane.proven) == len(self.status)]
+        ready = [
+            lane
+            for lane in self._lanes.values()
+            if lane.rest and len(lane.proven) == len(self.status)
+        ]
         if not ready:
             return None
         lane = max(ready, key=lambda lane: self._lengths[lane.rest[0][0]])
@@ -144,11 +159,7 @@ class Planner:
     def _take(self, lane: Lane, queue: deque[Ints], seconds: float) -> Ints:
         rows = queue.popleft()
         cost = sum(lane.cost.get(label, np.inf) for label, owed in lane.owed.items() if owed)
-        width = (
-            self._lengths[rows[0]] * self._per_value
-            + lane.group.horizon * self._per_step
-            + len(self.status)
-        )
+        width = self._lengths[rows[0]] * lane.per_value + lane.per_window
         size = max(
             int(min(seconds / max(cost, 1e-9), _GROWTH * lane.timed, _CHUNK_VALUES / width)), 1
         )

@@ -21,7 +21,7 @@ class Progress:
         self._slow: dict[tuple[str, str], tuple[float, float]] = {}
         self._done = self._total = self._failed = 0
         self._began = self._next_line = 0.0
-        self._slots = 1
+        self._slots, self._noun = 1, ""
 
     def say(self, message: str, once: object = None) -> None:
         """Print a line; but only the first of those that share a `once`."""
@@ -53,8 +53,8 @@ class Progress:
             self.say("The cluster has no workers left; waiting for more.")
         self._slots = slots
 
-    def counting(self, total: int) -> Self:
-        self._total = total
+    def counting(self, total: int, noun: str) -> Self:
+        self._total, self._noun, self._done, self._failed = total, noun, 0, 0
         return self
 
     def __enter__(self) -> Self:
@@ -103,4 +103,4 @@ class Progress:
 
     def _counts(self) -> str:
         failed = f" ({self._failed:,} failed)" if self._failed else ""
-        return f"{self._done:,} of {self._total:,} forecasts{failed}"
+        return f"{self._done:,} of {self._total:,} {self._noun}{failed}"

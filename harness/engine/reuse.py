@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.data.windows import Windows
+from harness.engine.entrants import Entrant
 from harness.engine.guard import timeout_message
 from harness.engine.journal import Journal
-from harness.engine.manifest import Record
+from harness.engine.manifest import Record, describe_method
 from harness.engine.stored import Stored, StoredOutcomes
 from harness.engine.work import Status, built_in_code
 from harness.errors import HarnessError
@@ -108,6 +109,14 @@ def plan(
             "name them with -m to renew them."
         )
     return todo
+
+
+def why_not_stored(entrant: Entrant, stored: Stored, resume: bool) -> str | None:
+    record, old = (
+        describe_method(entrant, True),
+        stored.manifest["methods"].get(entrant.method.label),
+    )
+    return _why_not(record, old, resume, bool(old) and stored.folder.file(old["file"]).exists())
 
 
 def _why_not(record: Record, old: Record | None, resume: bool, present: bool) -> str | None:

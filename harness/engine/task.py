@@ -173,12 +173,15 @@ def _forecast(
             )
             outcome[rows[: len(part)]], output = part, output or guard.first_output
 
-    waiting = np.arange(len(positions))
-    while len(waiting) and (waiting[0] == 0 or time.monotonic() < deadline):
+    waiting, singly = np.arange(len(positions)), False
+    while len(waiting) and (waiting[0] == 0 or time.monotonic() < deadline or singly):
         try:
-            attempt(waiting, new_child=False)
+            attempt(asked := waiting[:1] if singly else waiting, new_child=False)
         except Lost as lost:
-            suspect = waiting[lost.position or 0 :][:1]
+            if parcel.batch and len(asked) > 1:  # to find the series that is to blame
+                singly = True
+                continue
+            suspect = asked if parcel.panel else waiting[lost.position or 0 :][:1]
             try:
                 if lost.status == Status.TIMEOUT:
                     raise
@@ -186,6 +189,6 @@ def _forecast(
                 # pinned on this one only if it happens again, alone in a new child.
                 attempt(suspect, new_child=True)
             except Lost as verdict:
-                outcome[suspect] = task.chunk.blank(1, verdict.status, verdict.message)
+                outcome[suspect] = task.chunk.blank(len(suspect), verdict.status, verdict.message)
         waiting = np.flatnonzero(outcome.status == Status.PENDING)
     return outcome, output.decode(errors="replace")

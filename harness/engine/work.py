@@ -7,11 +7,12 @@ import random
 import time
 import traceback
 import warnings
-from collections.abc import Iterator, MutableSequence, Sequence
+from collections.abc import Iterator, Mapping, MutableSequence, Sequence
 from contextlib import chdir, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +20,8 @@ from numpy.typing import NDArray
 from harness import kernels
 from harness.arrays import Floats, Ints
 from harness.errors import NotEntered
-from harness.methods.contract import Covariates, InvalidForecast
-from harness.methods.registry import Method
+from harness.methods.contract import Covariates, InvalidForecast, InvalidRow, Members
+from harness.methods.method import Call, Method
 
 _PACKAGE = Path(__file__).parent.parent
 _LONGEST_MESSAGE = 4000
@@ -59,6 +60,8 @@ class Chunk:
     levels: Floats
     # For methods that ask: each window's `past` and `future`, end to end.
     covariates: Covariates | None = None
+    times: Any = None  # laid out like the values
+    members: Mapping[str, Members] = field(default_factory=dict)  # by the label that they serve
 
     def blank(
         self, size: int, status: Status = Status.PENDING, note: str | None = None
@@ -71,6 +74,18 @@ class Chunk:
         past = self.covariates.past[self.offsets[position] : self.offsets[position + 1]]
         future = self.covariates.future[position * self.horizon : (position + 1) * self.horizon]
         return replace(self.covariates, past=past.copy(), future=future.copy())
+
+    def call(self, label: str, shown: Ints, targets: Ints) -> Call:
+        """A panel method's own copy of the windows at `shown`."""
+        spans = [slice(*self.offsets[position : position + 2]) for position in shown.tolist()]
+        return Call(
+            [self.values[span].copy() for span in spans],
+            [self.ids[position] for position in shown],
+            [np.empty(0) if self.times is None else self.times[span].copy() for span in spans],
+            targets,
+            [self.covariates_of(position) for position in shown],
+            self.members[label][shown] if label in self.members else None,
+        )
 
     @functools.cached_property
     def has_gaps(self) -> list[bool]:
@@ -127,42 +142,97 @@ def forecast_some(
     With no `marker` we are in the driver, where KeyboardInterrupt is the user's doing.
     """
     fatal, marker = (KeyboardInterrupt,) * (marker is None), marker or [0.0, 0.0]
-    outcome = chunk.blank(len(positions), Status.OK)
-    points, levels = outcome.values[:, :, 0], chunk.levels.view()
-    levels.flags.writeable = False
-    draws, informed = "rng" in method.supplied, "covariates" in method.supplied
-    offsets, has_gaps, done = chunk.offsets.tolist(), chunk.has_gaps, 0
-    cpu_before = _cpu_seconds()
-    deadline = time.monotonic() + seconds
+    outcome, cpu_before = chunk.blank(len(positions), Status.OK), _cpu_seconds()
+    chunk.levels.flags.writeable = False
     with _own_settings():
-        for position in positions.tolist():
-            now = marker[SINCE] = time.monotonic()
-            if now > deadline and done:
-                break
-            marker[POSITION] = done
-            # A copy, not a view, so that the method can neither change nor see any other values.
-            y, rng = chunk.values[offsets[position] : offsets[position + 1]].copy(), None
-            if draws or not method.built_in:
-                seed = method.stream_seed(chunk.seed, chunk.ids[position], chunk.origins[position])
-                rng = np.random.default_rng(seed) if draws else None
-                if not method.built_in:
-                    _seed_global_generators(seed)
-            try:
-                covariates = chunk.covariates_of(position) if informed else None
-                points[done], quantiles, outcome.notes[done] = method.predict(
-                    y, chunk.horizon, chunk.period, has_gaps[position], levels, rng, covariates
-                )
-                if quantiles is not None:
-                    outcome.values[done, :, 1:] = quantiles
-            except fatal:
-                raise
-            except BaseException as error:
-                outcome.status[done], outcome.notes[done] = _describe(error, method)
-            done += 1
+        if method.panel:
+            _forecast_together(method, chunk, positions, outcome, marker, fatal)
+        else:
+            outcome = _forecast_each(method, chunk, positions, outcome, marker, fatal, seconds)
         marker[POSITION] = IDLE
-    outcome = outcome[:done]
-    outcome.cpu_seconds[:] = (_cpu_seconds() - cpu_before) / done
+    outcome.cpu_seconds[:] = (_cpu_seconds() - cpu_before) / len(outcome)
     return outcome
+
+
+def _forecast_each(
+    method: Method,
+    chunk: Chunk,
+    positions: Ints,
+    outcome: Outcome,
+    marker: MutableSequence[float],
+    fatal: tuple[type[BaseException], ...],
+    seconds: float,
+) -> Outcome:
+    """The part of `outcome` that there was time to fill in."""
+    points, members = outcome.values[:, :, 0], chunk.members.get(method.label)
+    draws = "rng" in method.supplied or not method.built_in
+    informed = "covariates" in method.supplied
+    offsets, has_gaps, deadline = chunk.offsets.tolist(), chunk.has_gaps, time.monotonic() + seconds
+    for done, position in enumerate(positions.tolist()):
+        now = marker[SINCE] = time.monotonic()
+        if now > deadline and done:
+            return outcome[:done]
+        marker[POSITION] = done
+        try:
+            points[done], quantiles, outcome.notes[done] = method.predict(
+                # A copy, not a view, so that the method can neither change nor see other values.
+                chunk.values[offsets[position] : offsets[position + 1]].copy(),
+                chunk.horizon,
+                chunk.period,
+                has_gaps[position],
+                chunk.levels,
+                _seeded(method, chunk, position) if draws else None,
+                chunk.covariates_of(position) if informed else None,
+                members and members[position],
+            )
+            if quantiles is not None:
+                outcome.values[done, :, 1:] = quantiles
+        except fatal:
+            raise
+        except BaseException as error:
+            outcome.status[done], outcome.notes[done] = _describe(error, method)
+    return outcome
+
+
+def _forecast_together(
+    method: Method,
+    chunk: Chunk,
+    positions: Ints,
+    outcome: Outcome,
+    marker: MutableSequence[float],
+    fatal: tuple[type[BaseException], ...],
+) -> None:
+    """Fill in `outcome` from one call of a panel method."""
+    marker[SINCE], marker[POSITION] = time.monotonic(), 0
+    every = np.arange(len(positions if method.batch else chunk.ids))
+    shown, targets = (positions, every) if method.batch else (every, positions)
+    try:
+        call, rng = chunk.call(method.label, shown, targets), _seeded(method, chunk, positions[0])
+        outcome.values[:, :, 0], quantiles, outcome.notes[:] = method.predict_panel(
+            call, chunk.horizon, chunk.period, chunk.levels, rng
+        )
+        if quantiles is not None:
+            outcome.values[:, :, 1:] = quantiles
+    except fatal:
+        raise
+    except BaseException as error:
+        outcome.status[:], outcome.notes[:] = _describe(error, method)
+        if isinstance(error, InvalidRow):
+            outcome.notes[:] = f"For series {chunk.ids[positions[error.row]]}, {outcome.notes[0]}"
+    if method.batch and len(positions) > 1 and outcome.status[0] != Status.OK:
+        for i in range(len(positions)):  # to find the series that is to blame
+            outcome[i : i + 1] = chunk.blank(1, Status.OK)
+            _forecast_together(
+                method, chunk, positions[i : i + 1], outcome[i : i + 1], marker, fatal
+            )
+
+
+def _seeded(method: Method, chunk: Chunk, position: int) -> np.random.Generator | None:
+    seed = method.stream_seed(chunk.seed, chunk.ids[position], chunk.origins[position])
+    if not method.built_in:  # many libraries draw from these, and order must not matter
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        random.seed(seed)
+    return np.random.default_rng(seed) if "rng" in method.supplied else None
 
 
 @functools.cache
@@ -170,7 +240,7 @@ def built_in_code() -> str:
     """A hash of the code that decides the built-ins' forecasts, and what any method is given."""
     digest = hashlib.sha256()
     for family in ("kernels", "methods"):
-        for source in sorted((_PACKAGE / family).glob("*.py")):
+        for source in sorted((_PACKAGE / family).rglob("*.py")):
             digest.update(source.read_text(encoding="utf-8").encode())
     digest.update(Path(__file__).read_text(encoding="utf-8").encode())
     return digest.hexdigest()[:16]
@@ -179,12 +249,6 @@ def built_in_code() -> str:
 def _cpu_seconds() -> float:
     """With that of the processes that methods have waited for, and without loading kernels."""
     return time.process_time() + sum(os.times()[2:4]) - kernels.loading.cpu_seconds
-
-
-def _seed_global_generators(seed: int) -> None:
-    """Many libraries draw from these by default, and results must not depend on order."""
-    np.random.seed(seed % 2**32)  # noqa: NPY002
-    random.seed(seed)
 
 
 @contextmanager
@@ -207,7 +271,8 @@ def _describe(error: BaseException, method: Method) -> tuple[Status, str]:
     if isinstance(error, InvalidForecast):
         return Status.INVALID, f"{method.name} {error}"
     report = traceback.TracebackException.from_exception(error)
-    del report.stack[:2]  # the loop above, and Method.predict
+    while report.stack and Path(report.stack[0].filename).name in ("work.py", "method.py"):
+        del report.stack[0]
     status = Status.CRASH if isinstance(error, SystemExit) else Status.ERROR
     return status, clip("".join(report.format()).strip())
 

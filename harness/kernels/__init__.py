@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from harness.kernels import (
         arima,
         autoregression,
+        boosting,
         bootstrap,
         box_cox,
         classical,
         dotm,
         ets,
         jit,
+        splines,
         stl,
         theta,
     )
@@ -28,12 +30,14 @@ if TYPE_CHECKING:
 __all__ = [
     "arima",
     "autoregression",
+    "boosting",
     "bootstrap",
     "box_cox",
     "classical",
     "dotm",
     "ets",
     "jit",
+    "splines",
     "stl",
     "theta",
 ]

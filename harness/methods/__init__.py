@@ -1,27 +1,7 @@
-"""The forecasters, a file per family. Importing a file registers its methods."""
+"""The forecasters, a file per family. Every file here is imported, which registers its methods."""
 
-from harness.methods import (
-    arima,
-    autoregression,
-    bagging,
-    benchmarks,
-    bootstrap,
-    conformal,
-    ets,
-    intermittent,
-    smoothing,
-    theta,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "arima",
-    "autoregression",
-    "bagging",
-    "benchmarks",
-    "bootstrap",
-    "conformal",
-    "ets",
-    "intermittent",
-    "smoothing",
-    "theta",
-]
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

@@ -177,9 +177,7 @@ def arima(
     past, future = np.empty((0, len(y))), None
     if regressors and covariates is not None and covariates.future_names:
         known = np.vstack([covariates.past[:, -len(covariates.future_names) :], covariates.future])
-        complete = np.array(
-            [gaps.fill(c, 1) if not np.isnan(c).all() else np.zeros(len(c)) for c in known.T]
-        )
+        complete = np.ascontiguousarray(gaps.fill_columns(known).T)
         past, future = complete[:, : len(y)], complete[:, len(y) :].T
     fitted = _fit(y, period, past, order, seasonal_order, constant, stepwise)
     spread = fitted.quantiles(horizon, quantiles, future) if len(quantiles) else None

@@ -14,7 +14,6 @@ from harness.methods import intervals
 from harness.methods.box_cox import IDENTITY
 from harness.methods.contract import (
     NO_LEVELS,
-    SIMPLIFIED,
     Covariates,
     Forecast,
     Prediction,
@@ -22,7 +21,8 @@ from harness.methods.contract import (
 )
 from harness.methods.ets_models import SHORT, Choice
 from harness.methods.ets_search import Fits, search
-from harness.methods.registry import Method, built_in
+from harness.methods.method import Method
+from harness.methods.registry import built_in
 
 _LOESS_WINDOW = 6
 _PLAIN_BLOCK = 8
@@ -113,7 +113,7 @@ def _bag(
         spread = intervals.empirical(after.invert(np.hstack(draws)), levels)
     model = f"bagged {models[0] or ''}".strip()
     point = np.median(points, axis=0) if combine == "median" else points.mean(axis=0)
-    return Forecast(point, spread, model if SIMPLIFIED in model else simplified(model, reason))
+    return Forecast(point, spread, simplified(model, reason))
 
 
 def _check(

@@ -11,13 +11,13 @@ from harness.errors import whole_number
 from harness.methods import gaps, intervals
 from harness.methods.contract import (
     NO_LEVELS,
-    SIMPLIFIED,
     Covariates,
     Forecast,
     Prediction,
     simplified,
 )
-from harness.methods.registry import Method, built_in
+from harness.methods.method import Method
+from harness.methods.registry import built_in
 
 WINDOWS = 40  # the fewest errors that support a 95% interval with one to spare
 
@@ -89,7 +89,7 @@ def calibrated(
             )
         elif reached:  # too far ahead to have been seen: grow like a random walk's
             radii[step] = radii[reached - 1] * np.sqrt((step + 1) / reached)
-    if not supported and SIMPLIFIED not in (model or ""):
+    if not supported:
         model = simplified(model or "conformal", "too few errors for that level, so extrapolated")
     if len(origins) and not reached:
         return Forecast(point, None, model)  # it failed at every earlier origin

@@ -1,12 +1,13 @@
 """What a method receives, and what it must return."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harness.arrays import Floats
+from harness.arrays import Floats, Ints
 from harness.errors import HarnessError
 
 # Separates the form that a built-in used from the reason why it could not use its usual one.
@@ -17,6 +18,7 @@ NO_LEVELS = np.empty(0)
 NO_LEVELS.flags.writeable = False
 
 Prediction = tuple[Floats, Floats | None, str | None]  # a Forecast's fields, once checked
+PanelPrediction = tuple[Floats, Floats | None, list[str | None]]
 
 
 @dataclass(slots=True)
@@ -24,11 +26,12 @@ class Forecast:
     """A point forecast with more to say.
 
     `quantiles` has a row per step and a column per level asked for. `model` names the form chosen.
+    From a panel method, each has an entry per target, though one `model` may serve for all.
     """
 
     point: ArrayLike
     quantiles: ArrayLike | None = None
-    model: str | None = None
+    model: str | Sequence[str | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,66 @@ class Covariates:
         )
 
 
+@dataclass(frozen=True)
+class Members:
+    """Other methods' forecasts. For a panel method, all but `names` and `lags` go by series first.
+
+    A backtest is NaN where the history was too short for it, or the member failed. An actual is
+    NaN at a gap, and after the origin.
+    """
+
+    names: tuple[str, ...]
+    lags: Ints  # how many steps before the origin each backtest starts, the earliest first
+    forecasts: Floats  # by member and step
+    quantiles: Floats  # by member, step and level; NaN if the member has none
+    backtests: Floats  # by backtest, member and step
+    actuals: Floats  # by backtest and step
+
+    @property
+    def errors(self) -> Floats:
+        """Actuals less backtests."""
+        return self.actuals[..., None, :] - self.backtests
+
+    @classmethod
+    def blank(
+        cls,
+        names: tuple[str, ...],
+        lags: Ints,
+        values: Floats,
+        cuts: Ints,
+        lengths: Ints,
+        horizon: int,
+        levels: int,
+    ) -> "Members":
+        """With only the actuals, for the histories of those lengths that end at `cuts`."""
+        n, m, offsets = len(cuts), len(names), np.arange(horizon) - lags[:, None]
+        inside = (offsets < 0) & (lags[:, None] < lengths[:, None, None])
+        actuals = np.where(inside, values.take(cuts[:, None, None] + offsets, mode="clip"), np.nan)
+        shapes = (n, m, horizon), (n, m, horizon, levels), (n, len(lags), m, horizon)
+        forecasts, quantiles, backtests = (np.full(shape, np.nan) for shape in shapes)
+        return cls(names, lags, forecasts, quantiles, backtests, actuals)
+
+    def __getitem__(self, series: Any) -> "Members":
+        """A copy of the entries for some series."""
+        parts = self.forecasts, self.quantiles, self.backtests, self.actuals
+        return Members(self.names, self.lags.copy(), *(part[series].copy() for part in parts))
+
+
 class InvalidForecast(HarnessError):
     """A method returned something other than one finite number per step."""
 
 
+class InvalidRow(InvalidForecast):
+    """Likewise, for one of a panel method's targets."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
+
+
 def simplified(model: str, reason: str | None) -> str:
-    return f"{model}{SIMPLIFIED}{reason}" if reason else model
+    """The first reason given stands."""
+    return f"{model}{SIMPLIFIED}{reason}" if reason and SIMPLIFIED not in model else model
 
 
 def is_complete(values: Floats) -> bool:
@@ -107,6 +164,35 @@ def read_result(result: Any, horizon: int, levels: int) -> Prediction:
             f"returned {result[step]} at step {step + 1}. Every step needs a finite number."
         )
     return result, quantiles, model
+
+
+def read_panel_result(
+    result: Any, rows: int, kept: Ints, horizon: int, levels: int
+) -> PanelPrediction:
+    """Check a panel method's result, which should have so many rows, and keep some of them."""
+    given = result if type(result) is Forecast else Forecast(result)
+    points = _as_floats(given.point, rows * horizon)
+    spreads = (
+        None if given.quantiles is None or not levels else _as_floats(given.quantiles, horizon)
+    )
+    models = [given.model] * rows if isinstance(given.model, str | None) else list(given.model)
+    if points.shape != (rows, horizon):
+        raise InvalidForecast(
+            f"returned shape {points.shape}; expected ({rows}, {horizon}): a row for each of the "
+            "`targets` if it names that keyword, and else for each series."
+        )
+    if len(models) != rows or (spreads is not None and spreads.shape[:1] != (rows,)):
+        raise InvalidForecast(
+            f"must return quantiles, and any list of models, for all {rows} rows."
+        )
+    checked = []
+    for row, i in enumerate(kept.tolist()):
+        one = Forecast(points[i], None if spreads is None else spreads[i], models[i])
+        try:
+            checked.append(read_result(one, horizon, levels))
+        except InvalidForecast as error:
+            raise InvalidRow(str(error), row) from None
+    return points[kept], None if spreads is None else spreads[kept], [one[2] for one in checked]
 
 
 def _read_quantiles(given: Any, horizon: int, levels: int) -> Floats:

@@ -15,6 +15,14 @@ def trailing(y: Floats) -> int:
     return int(np.argmin(np.isnan(y[::-1])))
 
 
+def fill_columns(matrix: Floats) -> Floats:
+    """Each on its own, with no season. One with no value at all becomes zeros."""
+    filled = matrix.copy()
+    for column in (filled[:, j] for j in np.flatnonzero(np.isnan(matrix).any(axis=0))):
+        column[:] = 0 if np.isnan(column).all() else fill(column, 1)
+    return filled
+
+
 def fill(y: Floats, period: int) -> Floats:
     """Interpolate linearly around the seasonal pattern, within the range of the observed values.
 

@@ -40,6 +40,11 @@ def marks(manifest: Manifest) -> str:
     return " (partial)" * is_partial(manifest) + validation
 
 
+def sees_other_series(manifest: Manifest, label: str) -> bool:
+    """Whether a method learns across series, with no times to keep it from their future."""
+    return bool(manifest["methods"][label].get("pools") and not manifest["data"]["has_times"])
+
+
 def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str]) -> list[str]:
     data, scoring = manifest["data"], manifest["scoring"]
     records = [manifest["methods"][label] for label in labels]
@@ -58,6 +63,12 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
         for name in metrics
         if (n := scoring["undefined"][name])
     ]
+    if any(sees_other_series(manifest, label) for label in labels):
+        notes.append(
+            "[panel] methods saw the training part of every series in the group. With no dates to "
+            "go by, that may overlap another series' test period, as it did for a competition's "
+            "entrants."
+        )
     if {"msis", "coverage"} & set(metrics):
         notes.append(
             f"MSIS and coverage are of the central {scoring['best']['coverage']:g}% interval."
@@ -71,7 +82,8 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
         notes += _about(record, scoring["on_failure"])
     versions: dict[str, dict[str, str]] = {}
     for record in records:
-        if not record["source"] and "method" not in record["params"]:  # else the inner one's hash
+        # A wrapper's or a combination's hash covers the methods inside it.
+        if not (record["source"] or "method" in record["params"] or record.get("members")):
             versions.setdefault(record["name"], {})[record["code"]] = record["label"]
     notes += [
         f"{' and '.join(labels.values())} come from different versions of {name}."

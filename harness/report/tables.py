@@ -172,7 +172,8 @@ def _name(row: Row, manifest: Manifest) -> str:
     if row["group"] in absent or (row["group"] == ALL and absent):
         return f"{row['method']} [not entered]"
     substituted = row["n_failed"] and manifest["scoring"]["on_failure"]
-    return f"{row['method']} [+naive]" if substituted else str(row["method"])
+    marks = " [panel]" * notes.sees_other_series(manifest, row["method"])
+    return f"{row['method']}{marks}{' [+naive]' * bool(substituted)}"
 
 
 def title(column: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow.compute as pc
 
 from harness.data.windows import Windows
@@ -42,6 +43,12 @@ def _whole_series_scale(basis: Basis) -> Basis:
     return basis._replace(scales=replace(windows, origins=windows.panel.lengths[windows.series]))
 
 
+def _zeros_left_out(basis: Basis) -> Basis:
+    panel = basis.actuals.panel
+    panel = replace(panel, values=np.where(panel.values == 0, np.nan, panel.values))
+    return basis._replace(actuals=replace(basis.actuals, panel=panel))
+
+
 OVERRIDES = {
     "m3_original_sign": Override(
         "Test step 6 of series N2786 is -1200 instead of 1200, as in M3's original tables.",
@@ -51,6 +58,7 @@ OVERRIDES = {
         "MASE is scaled over training and test values together, as in the tourism paper's tables.",
         _whole_series_scale,
     ),
+    "zeros_left_out": Override("An actual of zero counts as missing.", _zeros_left_out),
 }
 
 

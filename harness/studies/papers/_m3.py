@@ -49,6 +49,12 @@ BAGGING_CAUSES = [
         "The entrant's own errors are exact; its rank moves with those of the refitted methods.",
         {"method": ENTRANTS, "measure": _RANKS},
     ),
+    Cause(
+        "On short series the optimiser decides whether a trend grows exponentially, and ten series "
+        "can move the mean by 0.9. With these 19 models, plain ETS has an sMAPE of 18.66 in the "
+        "2014 paper, 17.93 in that of 2016, 17.51 in R today and 18.35 here.",
+        {"group": "yearly"},
+    ),
 ]
 
 

@@ -1,4 +1,4 @@
-from harness.studies import PostHoc, Study, Trial
+from harness.studies import Cause, PostHoc, Study, Trial
 from harness.studies.papers import _m3
 
 MODELS = "candidates=19, count_variance=False"
@@ -15,11 +15,24 @@ STUDY = Study(
     title="Bagged ETS on M3: the journal article",
     citation="Bergmeir, Hyndman and Benítez (2016), International Journal of Forecasting 32(2), "
     "303-312, in the authors' preprint of 22 July 2015.",
-    cost="6 minutes",
+    cost="7 minutes",
     trials={g: Trial(f"m3/{g}", fitted=FITTED, options={"entrants": True}) for g in _m3.GROUPS},
     measures={**_m3.BAGGING_MEASURES, "Hochberg p": POST_HOC},
     tolerances=_m3.bagging_tolerances(list(FITTED)),
-    causes=_m3.BAGGING_CAUSES,
+    causes=[
+        *_m3.BAGGING_CAUSES,
+        Cause(
+            "Plain ETS is already 0.28 worse here than in the paper, and how the paper puts an ETS "
+            "model's parts back together is not known. We resample its innovations around its "
+            "one-step forecasts; resampling plain residuals instead is 0.7 worse still.",
+            {"group": "monthly", "method": ("ETS.MBB", "ETS.Sieve")},
+        ),
+        Cause(
+            "Ours is better. How the paper rebuilds a series from the sieve is not known; we run "
+            "centred residuals through the fitted model after a burn-in.",
+            {"method": "BLD.Sieve"},
+        ),
+    ],
     claims=_m3.bagging_claims("BLD.MBB"),
     tables=lambda evidence: POST_HOC.sections(evidence, _m3.GROUPS),
     notes=[f"{name} is {method}." for name, method in FITTED.items()],

@@ -1,0 +1,188 @@
+"""Other libraries' models as methods. None of those libraries is imported here."""
+
+import functools
+import inspect
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from harness.arrays import Floats, Ints
+from harness.errors import HarnessError, unknown, whole_number
+from harness.methods import gaps
+from harness.methods.contract import Covariates, Forecast
+from harness.methods.labels import label
+from harness.methods.learning import pooling, strategies
+from harness.methods.learning.learners import Learner, one_by_one
+from harness.methods.learning.strategies import Grid, Lags, Tuner
+from harness.methods.method import Method
+from harness.methods.registry import METHODS, declare
+
+_STRATEGIES = ("recursive", "direct", "rectify", "pooled")
+
+
+def adapt(model: Any) -> Method | None:
+    """A method for a model, or a model's class, of statsforecast, sktime or scikit-learn."""
+    kind = model if isinstance(model, type) else type(model)
+    libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    if "statsforecast" in libraries and hasattr(kind, "forecast"):
+        alias = vars(model).get("alias")
+        usual = inspect.signature(kind).parameters.get("alias")
+        own = alias if usual and usual.default not in (alias, None) else None
+        return _method(functools.partial(_statsforecast, model), own or _describe(model))
+    if "sktime" in libraries and hasattr(kind, "predict_quantiles"):
+        return _method(functools.partial(_sktime, model), _describe(model))
+    if not isinstance(model, type) and hasattr(model, "fit") and hasattr(model, "predict"):
+        return regression(model)
+    return None
+
+
+def same(a: object, b: object) -> bool:
+    """Whether both stand for one model, although each was adapted on its own."""
+    functions = [getattr(entry, "function", None) for entry in (a, b)]
+    if not all(
+        isinstance(f, functools.partial) and f.func.__module__ == __name__ for f in functions
+    ):
+        return False
+    first, second = (f.args for f in functions)  # type: ignore[union-attr]
+    return first[0] is second[0] and first[1:] == second[1:]
+
+
+def regression(
+    regressor: Any,
+    strategy: str = "recursive",
+    *,
+    grid: Grid = None,
+    lags: Lags = None,
+    folds: int = 5,
+    prepare: str = "auto",
+    name: str | None = None,
+) -> Method:
+    """A method, to pass to `harness.run`, from anything with scikit-learn's `fit` and `predict`.
+
+    `strategy` is "recursive", "direct", "rectify" or "pooled". The first three choose the lag
+    order, and the regressor's parameters among those in `grid`, by validation.
+    """
+    if isinstance(regressor, type) or not all(hasattr(regressor, a) for a in ("fit", "predict")):
+        raise HarnessError(f"A regressor is an object with fit and predict; got {regressor!r:.60}.")
+    if strategy not in _STRATEGIES:
+        raise unknown("strategy", strategy, _STRATEGIES)
+    strategies.check_lags(lags, prepare)
+    options = {
+        "grid": grid,
+        "lags": lags,
+        "folds": whole_number("folds", folds),
+        "prepare": prepare,
+    }
+    usual = inspect.signature(regression).parameters
+    given = {key: value for key, value in options.items() if value != usual[key].default}
+    listed = [_describe(regressor), *(f"{key}={value!r}" for key, value in given.items())]
+    title = name or f"{strategy}({', '.join(listed)})"
+    if strategy == "pooled":
+        if given.keys() - {"lags"} or not isinstance(lags, int | None):
+            raise HarnessError("The pooled strategy takes only lags, as one number.")
+        return _method(functools.partial(_pooled, regressor, lags), title, panel=True)
+    for setting in _learner(regressor, grid).settings(grid):
+        try:
+            _fresh(regressor, 0, **setting)
+        except (ValueError, AttributeError) as error:
+            raise HarnessError(f"The grid does not suit {_describe(regressor)}: {error}") from error
+    return _method(functools.partial(_regress, regressor, strategy, options), title, missing=True)
+
+
+def _method(function: Any, title: str, **options: Any) -> Method:
+    if title in METHODS.built_in:
+        raise HarnessError(f"{title!r} is a built-in method. Give yours another name or alias.")
+    return replace(declare(function, title, **options), title=title, predictors=False)
+
+
+def _describe(model: Any) -> str:
+    """Its class, with the parameters that are not the default."""
+    if isinstance(model, type):
+        return f"{model.__name__}(period)" if _period_keyword(model) else model.__name__
+    given = {}
+    for key, parameter in inspect.signature(type(model)).parameters.items():
+        value = getattr(model, key, parameter.default)
+        if key != "alias" and repr(value) != repr(parameter.default) and value != {}:
+            given[key] = value
+    text = label(type(model).__name__, given)
+    return re.sub(r" at 0x\w+", "", " ".join(text.split()))
+
+
+def _period_keyword(kind: type) -> str | None:
+    return next(
+        (k for k in ("season_length", "sp") if k in inspect.signature(kind).parameters), None
+    )
+
+
+def _instance(kind: type, period: int) -> Any:
+    keyword = _period_keyword(kind)
+    return kind(**{keyword: period} if keyword else {})
+
+
+def _statsforecast(
+    model: Any, y: Floats, horizon: int, period: int, quantiles: Floats, covariates: Covariates
+) -> Forecast:
+    model, given = _instance(model, period) if isinstance(model, type) else model.new(), {}
+    if (known := len(covariates.future_names)) and model.uses_exog:
+        whole = gaps.fill_columns(np.vstack([covariates.past[:, -known:], covariates.future]))
+        given = {"X": whole[: len(y)], "X_future": whole[len(y) :]}
+    widths = np.round(np.abs(200 * quantiles - 100), 9).tolist()
+    if len(quantiles) and "level" in inspect.signature(model.forecast).parameters:
+        try:
+            found = model.forecast(y=y, h=horizon, level=sorted({*widths} - {0}) or None, **given)
+        except Exception as error:
+            if "prediction_intervals" not in str(error):  # its way to say that it has none
+                raise
+        else:
+            keys = [
+                f"{'lo' if level < 0.5 else 'hi'}-{width}" if width else "mean"
+                for level, width in zip(quantiles, widths, strict=True)
+            ]
+            # The mean stands in for the median, and so may cross a simulated quantile.
+            return Forecast(found["mean"], np.sort(np.column_stack([found[key] for key in keys])))
+    return Forecast(model.forecast(y=y, h=horizon, **given)["mean"])
+
+
+def _sktime(model: Any, y: Floats, horizon: int, period: int, quantiles: Floats) -> Forecast:
+    import pandas as pd
+
+    model = _instance(model, period) if isinstance(model, type) else model.clone()
+    model.fit(pd.Series(y), fh=np.arange(1, horizon + 1))
+    spread = None
+    if len(quantiles) and model.get_tag("capability:pred_int", False, raise_error=False):
+        spread = model.predict_quantiles(alpha=quantiles.tolist()).to_numpy()
+    return Forecast(np.ravel(model.predict()), spread)
+
+
+def _fresh(regressor: Any, seed: int, **setting: Any) -> Any:
+    from sklearn.base import clone
+
+    copy = clone(regressor, safe=False)
+    return copy.set_params(**setting) if setting else copy
+
+
+def _learner(regressor: Any, grid: Grid) -> Learner:
+    return Learner(one_by_one(functools.partial(_fresh, regressor)), grid or {})
+
+
+def _regress(
+    regressor: Any, strategy: str, options: dict[str, Any], y: Floats, horizon: int, period: int
+) -> Forecast:
+    learner = _learner(regressor, options["grid"])
+    chosen = strategies.by_name(strategy, Tuner(learner, learner.settings(None), options["folds"]))
+    return strategies.forecast(chosen, y, horizon, period, options["lags"], options["prepare"])
+
+
+def _pooled(
+    regressor: Any,
+    lags: int | None,
+    series: list[Floats],
+    horizon: int,
+    period: int,
+    targets: Ints,
+    rng: np.random.Generator,
+) -> Forecast:
+    regress = pooling.with_step_as_input(_fresh(regressor, 0), pooling.ROWS, rng)
+    return pooling.pool(regress, series, targets, horizon, period, lags, pooling.ROWS, rng)

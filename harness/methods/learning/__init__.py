@@ -1,0 +1,1 @@
+"""Forecasting as regression on lags: strategies, learners, boosting and pooling."""

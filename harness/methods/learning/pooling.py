@@ -1,0 +1,142 @@
+"""One regression for all the series of a group (Montero-Manso and Hyndman, 2021)."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from harness.arrays import Floats, Ints
+from harness.errors import whole_number
+from harness.methods import seasonality
+from harness.methods.contract import Forecast, simplified
+from harness.methods.learning.learners import LEARNERS
+from harness.methods.registry import built_in
+from harness.methods.threads import one_thread
+
+ROWS = 200_000  # a larger training set is sampled
+_FEWEST_ROWS = 5  # for each input
+_LARGEST = 20.0  # in a series' typical changes: outliers must not steer every other series
+
+# From training inputs, their targets by step (NaN past a series' end) and new inputs: forecasts.
+Regress = Callable[[Floats, Floats, Floats], Floats]
+
+
+def pool(
+    regress: Regress,
+    series: Sequence[Floats],
+    targets: Ints,
+    horizon: int,
+    period: int,
+    lags: int | None,
+    most_rows: int,
+    rng: np.random.Generator,
+) -> Forecast:
+    """Learn where seasonally adjusted series go from their last changes, each in its own unit."""
+    lags = lags or min(max(int(1.25 * period) + 1, 4), 32)
+    adjusted = [seasonality.classical(y, horizon, period) for y in series]
+    changes = [np.diff(own.values) for own in adjusted]
+    units = np.array([np.abs(c).sum() / max(len(c), 1) for c in changes])
+    units *= units > 1e-13 * np.array([np.abs(y).max() for y in series])
+    # End to end, with no change before each series and nothing known after it.
+    parts = [
+        part
+        for own, unit in zip(changes, units, strict=True)
+        for part in (np.zeros(lags), own / (unit or np.inf), np.full(horizon, np.nan))
+    ]
+    steps, lengths = np.concatenate(parts).clip(-_LARGEST, _LARGEST), np.array([*map(len, changes)])
+    ends = np.cumsum(lengths + lags + horizon) - horizon
+    origins = np.concatenate(
+        [np.arange(e - n + 1, e) for e, n in zip(ends, lengths * (units > 0), strict=True)]
+    )
+    if len(origins) > most_rows:
+        origins = np.sort(rng.choice(origins, most_rows, replace=False))
+
+    def inputs(at: Ints) -> Floats:
+        return steps[at[:, None] - np.arange(1, lags + 1)].cumsum(axis=1)
+
+    paths, enough = np.zeros((len(targets), horizon)), len(origins) >= _FEWEST_ROWS * lags
+    if enough:
+        ahead = steps[origins[:, None] + np.arange(horizon)].cumsum(axis=1)
+        reach = int(np.count_nonzero((~np.isnan(ahead)).sum(axis=0) >= _FEWEST_ROWS * lags))
+        with one_thread():
+            paths[:, :reach] = regress(inputs(origins), ahead[:, :reach], inputs(ends[targets]))
+        paths[:, reach:] = paths[:, reach - 1 : reach]
+    points = np.array(
+        [
+            adjusted[i].restore(adjusted[i].values[-1] + units[i] * path, None).point
+            for i, path in zip(targets.tolist(), paths, strict=True)
+        ]
+    )
+    points = np.maximum(points, [[0 if series[i].min() >= 0 else -np.inf] for i in targets])
+    model = f"{lags} lags" if enough else simplified("naive2", "too few values to pool")
+    return Forecast(points, None, model)
+
+
+def with_step_as_input(model: Any, most_rows: int, rng: np.random.Generator) -> Regress:
+    """One estimator in scikit-learn's style, for all steps."""
+
+    def regress(inputs: Floats, ahead: Floats, new: Floats) -> Floats:
+        cells = np.flatnonzero(~np.isnan(ahead))
+        if len(cells) > most_rows:
+            cells = np.sort(rng.choice(cells, most_rows, replace=False))
+        rows, steps = np.divmod(cells, horizon := ahead.shape[1])
+        spread = np.sqrt(np.arange(1, horizon + 1))  # as a random walk's, so that steps weigh alike
+        model.fit(np.column_stack([inputs[rows], steps]), ahead[rows, steps] / spread[steps])
+        each = [
+            np.ravel(model.predict(np.column_stack([new, [s] * len(new)]))) for s in range(horizon)
+        ]
+        return np.transpose(each) * spread
+
+    return regress
+
+
+def trees(rng: np.random.Generator, iterations: int, **settings: Any) -> Any:
+    """Gradient-boosted trees under absolute loss."""
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    fixed = {"early_stopping": False, "random_state": int(rng.integers(2**31))}
+    return HistGradientBoostingRegressor("absolute_error", max_iter=iterations, **fixed, **settings)
+
+
+def check(lags: int | None, rows: int, iterations: int = 1) -> None:
+    whole_number("lags", 1 if lags is None else lags)
+    whole_number("rows", rows, least=1000)
+    whole_number("iterations", iterations)
+
+
+@built_in(panel=True, check=check)
+def pooled_regression(
+    series: Sequence[Floats],
+    horizon: int,
+    period: int,
+    targets: Ints,
+    rng: np.random.Generator,
+    lags: int | None = None,
+    rows: int = ROWS,
+) -> Forecast:
+    """For each step, one linear regression on lags for all the series of the group."""
+
+    def regress(inputs: Floats, ahead: Floats, new: Floats) -> Floats:
+        fit, seen = LEARNERS["linear"].fit, ~np.isnan(ahead.T)
+        each = [
+            fit((), inputs[own], y[own], 0)(new)[0] for y, own in zip(ahead.T, seen, strict=True)
+        ]
+        return np.transpose(each)
+
+    return pool(regress, series, targets, horizon, period, lags, rows, rng)
+
+
+@built_in(panel=True, check=check)
+def pooled_trees(
+    series: Sequence[Floats],
+    horizon: int,
+    period: int,
+    targets: Ints,
+    rng: np.random.Generator,
+    lags: int | None = None,
+    rows: int = ROWS,
+    iterations: int = 200,
+) -> Forecast:
+    """Gradient-boosted trees on lags and the step, for all the series of the group."""
+    regress = with_step_as_input(trees(rng, iterations, min_samples_leaf=50), rows, rng)
+    return pool(regress, series, targets, horizon, period, lags, rows, rng)

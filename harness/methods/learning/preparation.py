@@ -1,0 +1,96 @@
+"""Making a series fit for regression on its lags, as Ben Taieb and Hyndman (2014) did."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harness import kernels
+from harness.arrays import Floats
+from harness.errors import unknown
+from harness.methods import gaps
+
+RECIPES = ("auto", "stl", "log", "none")
+_SEASONAL_WINDOW = 50
+_KPSS_CRITICAL = 0.739  # at 1%
+
+
+class Prepared(NamedTuple):
+    """`values` have a mean of 0 and a deviation of 1, or are all 0."""
+
+    values: Floats
+    centre: float
+    unit: float
+    last: float | None  # the adjusted series' last value, if `values` are its differences
+    season: Floats  # by step ahead
+    logged: bool
+
+    def restore(self, path: Floats) -> Floats:
+        path = self.centre + self.unit * path
+        path = self.season + (path if self.last is None else self.last + np.cumsum(path))
+        return np.exp(path) if self.logged else path
+
+
+def check_recipe(recipe: str) -> None:
+    if recipe not in RECIPES:
+        raise unknown("value of prepare:", recipe, RECIPES)
+
+
+def is_like_nn5(y: Floats, period: int, recipe: str) -> bool:
+    """Whether to take logarithms. By default, of daily data in which a zero is an outage."""
+    if recipe == "auto" and not (period == 7 and np.nanmin(y) >= 0 and np.mean(y == 0) < 0.1):
+        return False
+    return recipe in ("auto", "log") and int(np.count_nonzero(y > 0)) > max(3 * period, 20)
+
+
+def prepare(y: Floats, horizon: int, period: int, recipe: str) -> Prepared:
+    """y may have gaps, but starts and ends with a value."""
+    season, last, logged = np.zeros(horizon), None, is_like_nn5(y, period, recipe)
+    if logged:
+        adjusted, season = _cleaned_logs(y, horizon, period)
+    else:
+        adjusted = gaps.fill(y, period) if np.isnan(y).any() else y
+    size = np.abs(adjusted).max()
+    if not logged and recipe != "none":
+        if period > 1 and len(y) > 2 * period:
+            seasonal = kernels.stl.decompose(adjusted, period, _SEASONAL_WINDOW)[1]
+            adjusted, season = adjusted - seasonal, np.resize(seasonal[-2 * period :], horizon)
+        if np.ptp(adjusted) > 1e-13 * size and kernels.arima.kpss(adjusted) >= _KPSS_CRITICAL:
+            adjusted, last = np.diff(adjusted), adjusted[-1]
+    centre = adjusted[0] + (adjusted - adjusted[0]).mean()
+    unit = adjusted.std() * (np.ptp(adjusted) > 1e-13 * size)
+    return Prepared((adjusted - centre) / (unit or np.inf), centre, unit, last, season, logged)
+
+
+def _cleaned_logs(y: Floats, horizon: int, period: int) -> tuple[Floats, Floats]:
+    logs = _clean(np.log(np.where(y > 0, y, np.nan)), period)
+    seasonal = _stl(logs, period, trend=3 * period | 1)[0]
+    return _clean(logs - seasonal, period), np.resize(seasonal[-period:], horizon)
+
+
+def _clean(x: Floats, period: int) -> Floats:
+    """Replace gaps and outliers by the season plus a line through the adjusted neighbours."""
+    remainder = _stl(gaps.fill(x, period), period, robust=True)[1]
+    low, high = np.quantile(remainder, [0.1, 0.9])
+    reach = 2 * (high - low) + 1e-9
+    x = np.where((remainder < low - reach) | (remainder > high + reach), np.nan, x)
+    if not (missing := np.isnan(x)).any():
+        return x
+    seasonal, time = _stl(gaps.fill(x, period), period, 11, robust=True)[0], np.arange(len(x))
+    return seasonal + np.interp(time, time[~missing], (x - seasonal)[~missing])
+
+
+def _stl(
+    x: Floats, period: int, window: int = 0, trend: int = 0, robust: bool = False
+) -> tuple[Floats, Floats]:
+    """The season and the remainder, with R's defaults. Our own kernel has no robust form."""
+    from statsmodels.tsa.seasonal import STL
+
+    if period == 1:
+        return np.zeros(len(x)), x - kernels.stl.loess(x, 21)
+    window = window or 10 * len(x) + 1
+    trend = trend or int(np.ceil(1.5 * period / (1 - 1.5 / window))) | 1
+    jumps = {"seasonal_jump": -(-window // 10), "trend_jump": -(-trend // 10)}
+    fit = STL(x, period, window, trend, seasonal_deg=0, robust=robust, **jumps).fit(
+        *((1, 15) if robust else (2, 0))
+    )
+    return fit.seasonal, fit.resid

@@ -1,0 +1,199 @@
+"""Recursive, direct and rectified forecasts from any learner (Ben Taieb and Hyndman, 2012)."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from harness.arrays import Floats
+from harness.errors import unknown, whole_number
+from harness.methods import gaps
+from harness.methods.contract import Forecast, simplified
+from harness.methods.learning import preparation
+from harness.methods.learning.learners import LEARNERS, Learner, Predict, Setting, quietly
+from harness.methods.learning.validation import FEWEST_ROWS, lagged, training_sizes
+from harness.methods.registry import built_in
+
+Lags = int | Sequence[int] | None  # the highest order to try, or the orders themselves
+Grid = Mapping[str, Sequence[Any]] | None
+# From lagged inputs and a target for each step, the predictions at the last row and a remark.
+Stepwise = Callable[[Floats, Sequence[Floats]], tuple[Floats, str]]
+# From a prepared series, the horizon and the orders: its continuation, and the model's name.
+Strategy = Callable[[Floats, int, Sequence[int]], tuple[Floats, str]]
+
+
+@dataclass(frozen=True)
+class Tuner:
+    """Chooses a learner's lag order and setting by validation, and refits the winner."""
+
+    learner: Learner
+    settings: Sequence[Setting]
+    folds: int
+    seed: int = 0
+
+    def fit(
+        self, inputs: Floats, y: Floats, orders: Sequence[int], optional: bool = False
+    ) -> tuple[Callable[[Floats], Floats], int]:
+        """The model, and its order. If `optional`, that is 0 where predicting zero does best."""
+        losses, nothing = np.zeros((len(orders), len(self.settings))), 0.0
+        for rows in training_sizes(len(y), self.folds) if losses.size > 1 or optional else ():
+            nothing += np.square(y[rows:]).sum()
+            for i, order in enumerate(orders):
+                predict = self._fit(self.settings, inputs[:rows, :order], y[:rows])
+                losses[i] += np.square(predict(inputs[rows : len(y), :order]) - y[rows:]).sum(
+                    axis=1
+                )
+        if optional and not losses.min() < nothing:
+            return lambda new: np.zeros(len(new)), 0
+        # A tie goes to the earlier, which is the simpler, and not to rounding.
+        best = int(np.argmax(losses <= np.nanmin(losses) * (1 + 1e-9) + 1e-20))
+        order, setting = (
+            orders[best // len(self.settings)],
+            self.settings[best % len(self.settings)],
+        )
+        predict = self._fit([setting], inputs[: len(y), :order], y)
+        return lambda new: predict(new[:, :order])[0], order
+
+    def stepwise(self, orders: Sequence[int], optional: bool) -> Stepwise:
+        def each(inputs: Floats, targets: Sequence[Floats]) -> tuple[Floats, str]:
+            models, used = zip(
+                *(self.fit(inputs, y, orders, optional) for y in targets), strict=True
+            )
+            return np.concatenate(
+                [model(inputs[-1:]) for model in models]
+            ), f"up to {max(used)} lags"
+
+        return each
+
+    def _fit(self, settings: Sequence[Setting], inputs: Floats, y: Floats) -> Predict:
+        return self.learner.fit(settings, inputs, y, self.seed)
+
+
+def _iterate(model: Callable[[Floats], Floats], inputs: Floats, horizon: int) -> Floats:
+    """A row of forecasts for each row of inputs, each fed back in as the latest value."""
+    lags = inputs.shape[1]
+    history = np.hstack([np.empty((len(inputs), horizon)), inputs])
+    for column in range(horizon - 1, -1, -1):
+        history[:, column] = model(history[:, column + 1 : column + 1 + lags])
+    return history[:, horizon - 1 :: -1]
+
+
+def _reach(x: Floats, horizon: int, lags: int) -> int:
+    """The last step that has enough rows for a model of its own."""
+    return min(horizon, len(x) - lags + 1 - FEWEST_ROWS)
+
+
+def recursively(tuner: Tuner) -> Strategy:
+    def strategy(x: Floats, horizon: int, orders: Sequence[int]) -> tuple[Floats, str]:
+        inputs = lagged(x, max(orders))
+        model, order = tuner.fit(inputs, x[max(orders) :], orders)
+        return _iterate(model, inputs[-1:], horizon)[0], f"{order} lags"
+
+    return strategy
+
+
+def directly(stepwise: Callable[[Sequence[int]], Stepwise]) -> Strategy:
+    def strategy(x: Floats, horizon: int, orders: Sequence[int]) -> tuple[Floats, str]:
+        lags, reach = max(orders), _reach(x, horizon, max(orders))
+        path, remark = stepwise(orders)(lagged(x, lags), [x[lags + s :] for s in range(reach)])
+        reason = "too short for a model at every step" * (reach < horizon)
+        return np.pad(path, (0, horizon - reach)), simplified(remark, reason)
+
+    return strategy
+
+
+def rectifying(stepwise: Callable[[Sequence[int]], Stepwise], folds: int) -> Strategy:
+    """A recursive linear autoregression, corrected at each step by a model of its errors."""
+
+    def strategy(x: Floats, horizon: int, orders: Sequence[int]) -> tuple[Floats, str]:
+        lags, reach = max(orders), _reach(x, horizon, max(orders))
+        inputs = lagged(x, lags)
+        model, order = Tuner(LEARNERS["linear"], [{}], folds).fit(inputs, x[lags:], orders)
+        base = _iterate(model, inputs, horizon)
+        if _explodes(base[-1], x):
+            return base[-1], ""
+        errors = [x[lags + s :] - base[: -1 - s, s] for s in range(reach)]
+        corrections, remark = stepwise(orders)(inputs, errors)
+        reason = "too short to correct every step" * (reach < horizon)
+        path = base[-1] + np.pad(corrections, (0, horizon - reach))
+        return path, simplified(f"AR({order}), {remark}", reason)
+
+    return strategy
+
+
+def _explodes(path: Floats, x: Floats) -> bool:
+    """Whether it leaves the history's range by more than three times that range."""
+    return not (np.abs(path - (x.max() + x.min()) / 2) <= 3.5 * np.ptp(x)).all()
+
+
+def forecast(
+    strategy: Strategy, y: Floats, horizon: int, period: int, lags: Lags, recipe: str
+) -> Forecast:
+    """Prepare y, continue it by the strategy, and undo the preparation."""
+    late = gaps.trailing(y)
+    y = gaps.trim(y[: len(y) - late])
+    prepared = preparation.prepare(y, late + horizon, period, recipe)
+    x, lags = prepared.values, lags or (10 if prepared.logged else 5)
+    asked = range(1, lags + 1) if isinstance(lags, int) else sorted(lags)
+    most = min(len(x) - FEWEST_ROWS, len(x) // 4)
+    orders = [order for order in asked if order <= most] or [most]
+    path, model, reason = None, "", "too short for all lags" * (max(asked) > most)
+    if most < 1 or not x.any():
+        reason = "too short for lags" if x.any() else "constant once adjusted"
+    else:
+        with quietly(), np.errstate(all="ignore"):
+            path, model = strategy(x, late + horizon, orders)
+        if _explodes(path, x):
+            path, reason = None, "explosive"
+    if path is None:
+        path, model = np.full(late + horizon, x[-1] * (prepared.last is None)), "naive"
+    return Forecast(prepared.restore(path)[late:], None, simplified(model, reason))
+
+
+def check_lags(lags: Lags, prepare: str) -> None:
+    preparation.check_recipe(prepare)
+    if lags is not None:
+        for order in lags if isinstance(lags, list | tuple) and lags else [lags]:
+            whole_number("lags, or each in a list of them,", order)
+
+
+def _check(learner: str, grid: Grid, lags: Lags, folds: int, prepare: str) -> None:
+    if not isinstance(learner, str) or learner not in LEARNERS:
+        raise unknown("learner", learner, LEARNERS)
+    LEARNERS[learner].settings(grid)
+    whole_number("folds", folds)
+    check_lags(lags, prepare)
+
+
+def by_name(name: str, tuner: Tuner) -> Strategy:
+    if name == "recursive":
+        return recursively(tuner)
+    if name == "direct":
+        return directly(lambda orders: tuner.stepwise(orders, optional=False))
+    return rectifying(lambda orders: tuner.stepwise(orders, optional=True), tuner.folds)
+
+
+def _register(name: str, usual: str, summary: str) -> None:
+    def method(
+        y: Floats,
+        horizon: int,
+        period: int,
+        rng: np.random.Generator,
+        learner: str = usual,
+        grid: Grid = None,
+        lags: Lags = None,
+        folds: int = 5,
+        prepare: str = "auto",
+    ) -> Forecast:
+        chosen = LEARNERS[learner]
+        tuner = Tuner(chosen, chosen.settings(grid), folds, int(rng.integers(2**31)))
+        return forecast(by_name(name, tuner), y, horizon, period, lags, prepare)
+
+    method.__name__, method.__qualname__, method.__doc__ = name, name, summary
+    globals()[name] = built_in(missing=True, check=_check)(method)  # so that it pickles by name
+
+
+_register("recursive", "linear", "One regression on lags, fed its own forecasts.")
+_register("direct", "linear", "A regression on lags for each step ahead.")
+_register("rectify", "knn", "A recursive autoregression, with a model of its errors at each step.")
