@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from harness.api import export, fetch, load, run
+    from harness.api import export, fetch, load, read, run
     from harness.errors import HarnessError, NotEntered
     from harness.methods.adapters import regression
     from harness.methods.contract import Covariates, Forecast, Members
@@ -30,6 +30,7 @@ __all__ = [
     "load",
     "method",
     "metric",
+    "read",
     "regression",
     "reproduce",
     "run",
@@ -50,6 +51,7 @@ _HOMES = {
     "load": "api",
     "method": "methods.registry",
     "metric": "scoring.metrics",
+    "read": "api",
     "regression": "methods.adapters",
     "reproduce": "studies.reproduction",
     "run": "api",

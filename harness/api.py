@@ -1,4 +1,4 @@
-"""`harness.run`, `load`, `export` and `fetch`."""
+"""`harness.run`, `load`, `read`, `export` and `fetch`."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harness.data import export as exporting
 from harness.data import outside, sources
@@ -29,6 +29,9 @@ from harness.scoring import leaderboard
 from harness.scoring.scorer import Scorer
 from harness.update import Request, update
 from harness.workspace import LEADERBOARDS, MethodSpec, Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DEFAULT_METRICS = ["smape", "mase", "owa"]
 
@@ -138,6 +141,11 @@ def export(
             "Drop --origins and --window."
         )
     return exporting.write(windows, Path(out).expanduser(), overwrite)
+
+
+def read(data: Any, **options: Any) -> "pd.DataFrame":
+    """A data set as a long table, test part included. `options` are those of reading a file."""
+    return exporting.long_table(sources.load(data, options))
 
 
 def fetch(data: Any, out: str | os.PathLike[str] | None = None) -> list[Path]:

@@ -19,7 +19,7 @@ from harness.methods import adapters
 from harness.methods.labels import parse
 from harness.methods.method import Method
 from harness.methods.registry import METHODS, STANDARD, declare
-from harness.scoring.metrics import HISTORICAL, METRICS, Metric
+from harness.scoring.metrics import METRICS, OPTIONAL, Metric
 from harness.scoring.quantile_metrics import for_levels
 
 SUBMISSIONS, LEADERBOARDS, DATASETS = Path("submissions"), Path("leaderboards"), Path("datasets")
@@ -115,7 +115,7 @@ class Workspace:
         from_files = [metric for _, metrics in self._files.values() for metric in metrics]
         _refuse_namesakes(from_files)
         own = METRICS.defined | {metric.name: metric for metric in from_files}
-        return self.built_in_metrics | HISTORICAL | own
+        return self.built_in_metrics | OPTIONAL | own
 
     def metric(self, name: str) -> Metric:
         if name not in self.metrics() and name in for_levels((0.1, 0.9)):

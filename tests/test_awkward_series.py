@@ -19,12 +19,15 @@ VARIANTS = [
     "arima(order=(1, 1, 1), seasonal_order=(0, 1, 1))",
     "arima(stepwise=False)",
     "ar(order=12)",
+    "trend_regression(detect=True)",
+    "garch(in_mean=True, errors='t')",
     "recursive(learner='pls', prepare='log')",
     "recursive(learner='lasso', lags=[3], folds=1)",
     "direct(learner='pcr', lags=[2], folds=1)",
 ]
 POINT_ONLY = {"recursive", "direct", "rectify", "boost", "glmboost", "gamboost"}
-POINT_ONLY |= {"pooled_regression", "pooled_trees"}
+POINT_ONLY |= {"pooled_regression", "pooled_trees", "logit_boost"}
+UNSEASONAL = {"garch", "setar", "markov_switching"}
 HORIZON = 14
 CYCLE = np.array([12.0, 15, 19, 17, 22, 30, 34, 31, 24, 18, 14, 11])
 NOISY = seasonal_series(np.random.default_rng(1), 72, 12)
@@ -100,7 +103,7 @@ def test_a_line_is_continued(method, period):
 
 
 @pytest.mark.parametrize(
-    "method", sorted(set(METHODS.built_in) - {"naive", "drift", "mean", "croston"})
+    "method", sorted(set(METHODS.built_in) - {"naive", "drift", "mean", "croston", *UNSEASONAL})
 )
 @pytest.mark.parametrize("shift", [0, -20])
 def test_an_exactly_repeating_season_is_continued(method, shift):

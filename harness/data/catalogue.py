@@ -102,6 +102,18 @@ CATALOGUE = {
         ),
         rule="missing actuals are left out, and zeros are scored",
     ),
+    "us-macro": Competition(
+        "12 US series, 1959-2009, from FRED and the BLS, as statsmodels ships them; public domain",
+        (
+            Part(
+                Group("quarterly", 4, 4, 4),
+                originals.us_macro,
+                (),
+                Calendar("month", 3),
+                "1959-01-01",
+            ),
+        ),
+    ),
     "moneyus": Competition(
         "Hoffman and Rasche (1996), Journal of Applied Econometrics 11, 495-517",
         (

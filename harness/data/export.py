@@ -1,7 +1,7 @@
 """The training part of a data set, for forecasting elsewhere or for hosting a competition."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +9,13 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from harness.arrays import Ints
-from harness.data.panel import Group, ranges
+from harness.data.panel import Group, Panel, ranges
 from harness.data.windows import Windows
 from harness.errors import HarnessError
 from harness.files import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _OWN_COLUMNS = ("unique_id", "ds", "y", "step", "forecast", "group", "category")
 
@@ -27,8 +30,7 @@ def write(windows: Windows, path: Path, overwrite: bool) -> tuple[Path, Path]:
             raise HarnessError(
                 f"{file} exists. Choose another --out, or replace it with --overwrite."
             )
-    if clashes := [name for name in windows.panel.covariates.names if name in _OWN_COLUMNS]:
-        raise HarnessError(f"The export needs the name {clashes[0]!r}. Rename that covariate.")
+    _check_names(windows.panel)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         for file, future in files.items():
@@ -39,6 +41,19 @@ def write(windows: Windows, path: Path, overwrite: bool) -> tuple[Path, Path]:
     except OSError as error:
         raise HarnessError(f"Cannot write {path}: {error}. Choose another --out.") from error
     return path, list(files)[1]
+
+
+def long_table(panel: Panel) -> "pd.DataFrame":
+    """All of it, laid out like an export."""
+    _check_names(panel)
+    whole = Windows(panel, np.arange(len(panel)), panel.lengths, np.ones(len(panel), np.int64))
+    parts = [_rows(whole, group, rows, future=False) for group, rows in whole.by_group()]
+    return pa.concat_tables(parts).to_pandas(date_as_object=False)
+
+
+def _check_names(panel: Panel) -> None:
+    if clashes := [name for name in panel.covariates.names if name in _OWN_COLUMNS]:
+        raise HarnessError(f"The table needs the name {clashes[0]!r}. Rename that covariate.")
 
 
 def _rows(windows: Windows, group: Group, rows: slice, future: bool) -> pa.Table:

@@ -79,6 +79,14 @@ def money_us(file: Path) -> pa.Table:
     return _table(list(map(str, matrix[matrix.dims[1]].values)), list(matrix.values.T))
 
 
+def us_macro() -> pa.Table:
+    from statsmodels.datasets import macrodata
+
+    frame = macrodata.load_pandas().data.drop(columns=["year", "quarter"])
+    frame.loc[0, ["infl", "realint"]] = np.nan  # zeros there stand for a change from no value
+    return _table(list(frame), list(frame.to_numpy().T))
+
+
 def m3_entrants(file: Path) -> pa.Table:
     """A row per entrant and series entered. Steps past the horizon are NaN."""
     tables = []

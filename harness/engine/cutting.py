@@ -24,11 +24,12 @@ def cut(
     """`rows` are of one group. `found` has, by label, the forecasts of a method's members."""
     panel, code = windows.panel, windows.group_codes[rows[0]]
     group, times = panel.groups[code], None
-    if any("times" in method.supplied for method in methods):
+    if any(method.dated or "times" in method.supplied for method in methods):
         lengths = windows.lengths[rows]
         positions = ranges(windows.origins[rows] - lengths, lengths)
         times = panel.stamps(code, windows.series[rows].repeat(lengths), positions)
     informed = any("covariates" in method.supplied for method in methods)
+    predictors = _predictors(windows, code, methods)
     return Chunk(
         *windows.histories(rows),
         windows.ids.take(rows).to_pylist(),
@@ -37,7 +38,8 @@ def cut(
         group.period,
         seed,
         np.array(windows.levels),
-        _covariates(windows, rows, _predictors(windows, code, methods)) if informed else None,
+        _covariates(windows, rows, predictors) if informed else None,
+        len(predictors),
         times,
         {m.label: found[m.label].members(windows, rows) for m in methods if m.schedule},
     )
@@ -59,12 +61,11 @@ def _predictors(windows: Windows, code: int, methods: Sequence[Method]) -> Ints:
     return visibility.predictors_of(windows, code) if wanted else np.empty(0, np.int64)
 
 
-def _covariates(windows: Windows, rows: Ints, predictors: Ints) -> Covariates | None:
+def _covariates(windows: Windows, rows: Ints, predictors: Ints) -> Covariates:
     panel, series, origins = windows.panel, windows.series[rows], windows.origins[rows]
     names, known, columns = panel.covariates
-    if not (names or len(predictors)):
-        return None
-    past = [windows.histories(rows, column)[0] for column in columns]
+    past = [np.empty((windows.lengths[rows].sum(), 0))]
+    past += [windows.histories(rows, column)[0] for column in columns]
     if len(predictors):
         spans = zip(series, origins - windows.lengths[rows], origins, strict=True)
         past.insert(0, np.vstack([visibility.beside(panel, predictors, *span) for span in spans]))

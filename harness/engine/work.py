@@ -9,7 +9,7 @@ import traceback
 import warnings
 from collections.abc import Iterator, Mapping, MutableSequence, Sequence
 from contextlib import chdir, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -60,6 +60,7 @@ class Chunk:
     levels: Floats
     # For methods that ask: each window's `past` and `future`, end to end.
     covariates: Covariates | None = None
+    n_predictors: int = 0  # the first so many of those are other series
     times: Any = None  # laid out like the values
     members: Mapping[str, Members] = field(default_factory=dict)  # by the label that they serve
 
@@ -68,14 +69,21 @@ class Chunk:
     ) -> "Outcome":
         return Outcome.blank((size, self.horizon, 1 + len(self.levels)), status, note)
 
-    def covariates_of(self, position: int) -> Covariates | None:
-        if self.covariates is None:
+    def covariates_of(self, position: int, method: Method) -> Covariates | None:
+        """Those that the method asks for, whatever the others in this chunk do."""
+        if (given := self.covariates) is None or "covariates" not in method.supplied:
             return None
-        past = self.covariates.past[self.offsets[position] : self.offsets[position + 1]]
-        future = self.covariates.future[position * self.horizon : (position + 1) * self.horizon]
-        return replace(self.covariates, past=past.copy(), future=future.copy())
+        rows = slice(self.offsets[position], self.offsets[position + 1])
+        first = 0 if method.predictors else self.n_predictors
+        return Covariates(
+            given.past[rows, first:].copy(),
+            given.future[position * self.horizon : (position + 1) * self.horizon].copy(),
+            given.past_names[first:],
+            given.future_names,
+            self.times[rows] if method.dated else None,
+        )
 
-    def call(self, label: str, shown: Ints, targets: Ints) -> Call:
+    def call(self, method: Method, shown: Ints, targets: Ints) -> Call:
         """A panel method's own copy of the windows at `shown`."""
         spans = [slice(*self.offsets[position : position + 2]) for position in shown.tolist()]
         return Call(
@@ -83,8 +91,8 @@ class Chunk:
             [self.ids[position] for position in shown],
             [np.empty(0) if self.times is None else self.times[span].copy() for span in spans],
             targets,
-            [self.covariates_of(position) for position in shown],
-            self.members[label][shown] if label in self.members else None,
+            [self.covariates_of(position, method) for position in shown],
+            self.members[method.label][shown] if method.label in self.members else None,
         )
 
     @functools.cached_property
@@ -166,7 +174,6 @@ def _forecast_each(
     """The part of `outcome` that there was time to fill in."""
     points, members = outcome.values[:, :, 0], chunk.members.get(method.label)
     draws = "rng" in method.supplied or not method.built_in
-    informed = "covariates" in method.supplied
     offsets, has_gaps, deadline = chunk.offsets.tolist(), chunk.has_gaps, time.monotonic() + seconds
     for done, position in enumerate(positions.tolist()):
         now = marker[SINCE] = time.monotonic()
@@ -182,7 +189,7 @@ def _forecast_each(
                 has_gaps[position],
                 chunk.levels,
                 _seeded(method, chunk, position) if draws else None,
-                chunk.covariates_of(position) if informed else None,
+                chunk.covariates_of(position, method),
                 members and members[position],
             )
             if quantiles is not None:
@@ -207,7 +214,7 @@ def _forecast_together(
     every = np.arange(len(positions if method.batch else chunk.ids))
     shown, targets = (positions, every) if method.batch else (every, positions)
     try:
-        call, rng = chunk.call(method.label, shown, targets), _seeded(method, chunk, positions[0])
+        call, rng = chunk.call(method, shown, targets), _seeded(method, chunk, positions[0])
         outcome.values[:, :, 0], quantiles, outcome.notes[:] = method.predict_panel(
             call, chunk.horizon, chunk.period, chunk.levels, rng
         )

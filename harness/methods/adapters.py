@@ -10,7 +10,6 @@ import numpy as np
 
 from harness.arrays import Floats, Ints
 from harness.errors import HarnessError, unknown, whole_number
-from harness.methods import gaps
 from harness.methods.contract import Covariates, Forecast
 from harness.methods.labels import label
 from harness.methods.learning import pooling, strategies
@@ -125,8 +124,8 @@ def _statsforecast(
     model: Any, y: Floats, horizon: int, period: int, quantiles: Floats, covariates: Covariates
 ) -> Forecast:
     model, given = _instance(model, period) if isinstance(model, type) else model.new(), {}
-    if (known := len(covariates.future_names)) and model.uses_exog:
-        whole = gaps.fill_columns(np.vstack([covariates.past[:, -known:], covariates.future]))
+    if covariates.future_names and model.uses_exog:
+        whole = covariates.drivers()
         given = {"X": whole[: len(y)], "X_future": whole[len(y) :]}
     widths = np.round(np.abs(200 * quantiles - 100), 9).tolist()
     if len(quantiles) and "level" in inspect.signature(model.forecast).parameters:

@@ -174,12 +174,11 @@ def arima(
     regressors: bool = True,
 ) -> Forecast:
     """Seasonal ARIMA, chosen by AICc, with any covariates known in advance as regressors."""
-    past, future = np.empty((0, len(y))), None
-    if regressors and covariates is not None and covariates.future_names:
-        known = np.vstack([covariates.past[:, -len(covariates.future_names) :], covariates.future])
-        complete = np.ascontiguousarray(gaps.fill_columns(known).T)
-        past, future = complete[:, : len(y)], complete[:, len(y) :].T
-    fitted = _fit(y, period, past, order, seasonal_order, constant, stepwise)
+    drivers = covariates.drivers() if regressors and covariates else np.empty((len(y) + horizon, 0))
+    fitted = fit_or_simplify(
+        y, period, drivers[: len(y)], order, seasonal_order, constant, stepwise
+    )
+    future = drivers[len(y) :]
     spread = fitted.quantiles(horizon, quantiles, future) if len(quantiles) else None
     return Forecast(
         fitted.forecast(horizon, future), spread, simplified(fitted.name, fitted.reason)
@@ -203,15 +202,8 @@ def fit(
     """
     history, period = as_history(y)[0], whole_number("period", period)
     _check(order, seasonal_order, constant, stepwise)
-    fitted = _fit(
-        history,
-        period,
-        _as_regressors(regressors, len(history)),
-        order,
-        seasonal_order,
-        constant,
-        stepwise,
-    )
+    columns = _as_regressors(regressors, len(history)).T
+    fitted = fit_or_simplify(history, period, columns, order, seasonal_order, constant, stepwise)
     if order and (fitted.order, fitted.seasonal_order) != (
         tuple(order),
         tuple(seasonal_order or (0, 0, 0)),
@@ -237,15 +229,17 @@ def _as_regressors(given: ArrayLike | None, rows: int, count: int | None = None)
     return np.ascontiguousarray(matrix.T)
 
 
-def _fit(
+def fit_or_simplify(
     y: Floats,
     period: int,
-    regressors: Floats,
-    order: Order,
-    seasonal_order: Order,
-    constant: bool | None,
-    stepwise: bool,
+    columns: Floats,
+    order: Order = None,
+    seasonal_order: Order = None,
+    constant: bool | None = None,
+    stepwise: bool = True,
 ) -> Fit:
+    """As `fit`, on checked input, and stepping down where that refuses."""
+    regressors = np.ascontiguousarray(columns.T)
     reason = f"no season for a period above {LONGEST_PERIOD}" if period > LONGEST_PERIOD else None
     period, filled = 1 if reason else period, y
     if np.isnan(y).any():

@@ -24,6 +24,10 @@ def _check(order: int | None, max_order: int | None, criterion: str) -> None:
     for name, value in (("order", order), ("max_order", max_order)):
         if value is not None:
             whole_number(name, value, least=0)
+    check_criterion(criterion)
+
+
+def check_criterion(criterion: str) -> None:
     if criterion not in ("aic", "bic"):
         raise HarnessError(f"criterion must be 'aic' or 'bic'; got {criterion!r}.")
 

@@ -1,7 +1,7 @@
 """What a method receives, and what it must return."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from harness.arrays import Floats, Ints
 from harness.errors import HarnessError
+from harness.methods import gaps
 
 # Separates the form that a built-in used from the reason why it could not use its usual one.
 SIMPLIFIED = "; simplified: "
@@ -42,10 +43,16 @@ class Covariates:
     future: Floats  # beside the forecast
     past_names: tuple[str, ...] = ()
     future_names: tuple[str, ...] = ()
+    times: Any = field(default=None, repr=False)  # of the history, for the built-ins that use them
 
     @classmethod
     def none(cls, length: int, horizon: int) -> "Covariates":
         return cls(np.empty((length, 0)), np.empty((horizon, 0)))
+
+    def drivers(self) -> Floats:
+        """Those known in advance, over the history and then the future, with gaps filled."""
+        known = self.past[:, self.past.shape[1] - self.future.shape[1] :]
+        return gaps.fill_columns(np.vstack([known, self.future]))
 
     def cut(self, origin: int, horizon: int) -> "Covariates":
         """A copy of what was known at an origin within the history."""
@@ -53,6 +60,7 @@ class Covariates:
         return replace(
             self,
             past=self.past[:origin].copy(),
+            times=None if self.times is None else self.times[:origin],
             future=np.vstack([known[:horizon], self.future])[:horizon],
         )
 

@@ -54,6 +54,7 @@ class Method:
     setup: Callable[[], Any] | None = None
     built_in: bool = False
     predictors: bool = True  # whether its covariates should include the series that are no targets
+    dated: bool = False  # whether they should include its times
     check: Callable[..., None] | None = None  # refuses bad parameters before any work starts
     params: Mapping[str, Any] = field(default_factory=dict)  # those that are not the default
     title: str | None = None  # its label, if no name and parameters can say it
@@ -124,6 +125,7 @@ class Method:
             self.with_params({"method": inner.label}),
             inner=inner,
             built_in=inner.built_in,
+            dated=any(part.dated for part in (inner, *inner.members)),
             predictors=inner.predictors and "covariates" in inner.supplied,
             modules={k: v for part in (*inner.members, inner) for k, v in part.modules.items()},
         )
@@ -254,4 +256,7 @@ def _filled(
     y: Floats, period: int, covariates: Covariates | None
 ) -> tuple[Floats, Covariates | None]:
     y = gaps.fill(gaps.trim(y), period)
-    return y, covariates and replace(covariates, past=covariates.past[-len(y) :])
+    if covariates is not None:
+        times = None if covariates.times is None else covariates.times[-len(y) :]
+        covariates = replace(covariates, past=covariates.past[-len(y) :], times=times)
+    return y, covariates

@@ -70,6 +70,7 @@ def built_in(
     check: Callable[..., None] | None = None,
     wraps: str | None = None,
     predictors: bool = False,
+    dated: bool = False,
     schedule: Schedule | None = None,
     **options: Unpack[Options],
 ) -> Callable[[F], F]:
@@ -80,7 +81,7 @@ def built_in(
 
     def register(function: F) -> F:
         declared = declare(function, **options)
-        declared = replace(declared, built_in=True, check=check, predictors=predictors)
+        declared = replace(declared, built_in=True, check=check, predictors=predictors, dated=dated)
         if wraps:
             defaults = {**declared.defaults, "method": wraps}
             declared = replace(declared, naming="method", defaults=defaults)

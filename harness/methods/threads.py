@@ -1,5 +1,7 @@
 """Keeping numerical libraries to one thread, in the user's process as on a worker."""
 
+import functools
+import sys
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -9,6 +11,12 @@ def one_thread() -> AbstractContextManager[Any]:
 
     It reaches only the libraries that have been imported.
     """
-    from threadpoolctl import threadpool_limits
+    return _libraries(len(sys.modules)).limit(limits=1)
 
-    return threadpool_limits(1)
+
+@functools.lru_cache(maxsize=1)
+def _libraries(modules: int) -> Any:
+    """Finding them takes milliseconds, so that is done again only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

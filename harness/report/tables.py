@@ -25,6 +25,7 @@ from harness.scoring.leaderboard import (
 _TITLES = {
     "smape": "sMAPE", "smape_m3": "M3 sMAPE",
     "mase": "MASE", "owa": "OWA", "mape": "MAPE", "mae": "MAE", "rmse": "RMSE",
+    "mse": "MSE", "brier": "Brier", "log_loss": "log loss", "auc": "AUC",
     "rmsse": "RMSSE", "spl": "SPL", "wql": "WQL", "msis": "MSIS",
     "mean_error": "mean error", "cpu_seconds": "CPU s", "n_failed": "failed",
 }  # fmt: skip

@@ -7,7 +7,7 @@ left out.
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar, get_args, overload
 
 import numpy as np
@@ -33,6 +33,7 @@ class Metric:
     inputs: tuple[str, ...]
     vectorised: bool
     best: Best | float  # or the score to aim at
+    whole_series: bool = False  # it scores all of a series' forecasts as one
 
     @property
     def is_built_in(self) -> bool:
@@ -44,6 +45,8 @@ class Metric:
 
 
 METRICS = Registry[Metric]("metric")
+# Scored only when asked for, where the built-ins always are. A user's metric may take their names.
+OPTIONAL: dict[str, Metric] = {}
 
 
 @overload
@@ -104,6 +107,19 @@ def _built_in(best: Best = "lowest") -> Callable[[F], F]:
     return register
 
 
+def optional(best: Best = "lowest", whole_series: bool = False) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        declared = replace(declare(function, None, True, best), whole_series=whole_series)
+        OPTIONAL[declared.name] = declared
+        return function
+
+    return register
+
+
+def is_whole_series(name: str) -> bool:
+    return name in OPTIONAL and OPTIONAL[name].whole_series
+
+
 def mean_over_steps(terms: Floats, actual: Floats) -> Floats:
     """Over the steps that have an actual. Unlike nanmean, this cannot hide a bad forecast."""
     missing, steps = np.isnan(actual), actual.shape[1]
@@ -120,6 +136,7 @@ def smape(actual: Floats, forecast: Floats) -> Floats:
     return 200 * mean_over_steps(np.abs(actual - forecast) / size, actual)
 
 
+@optional()
 def smape_m3(actual: Floats, forecast: Floats) -> Floats:
     """sMAPE as M3's tables have it: mean of 200|y - f| / (y + f), but 100 wherever f <= 0.
 
@@ -127,10 +144,6 @@ def smape_m3(actual: Floats, forecast: Floats) -> Floats:
     """
     terms = np.where(forecast <= 0, 100, 200 * np.abs(actual - forecast) / (actual + forecast))
     return mean_over_steps(terms, actual)
-
-
-# Definitions that only old tables use: scored when asked for, where the others always are.
-HISTORICAL = {"smape_m3": declare(smape_m3, None, True, "lowest")}
 
 
 @_built_in()
@@ -159,10 +172,16 @@ def mae(actual: Floats, forecast: Floats) -> Floats:
     return mean_over_steps(np.abs(actual - forecast), actual)
 
 
+@optional()
+def mse(actual: Floats, forecast: Floats) -> Floats:
+    """Mean squared error. The root of its mean over origins is the RMSE of macroeconomic tables."""
+    return mean_over_steps(np.square(actual - forecast), actual)
+
+
 @_built_in()
 def rmse(actual: Floats, forecast: Floats) -> Floats:
     """Root mean squared error."""
-    return np.sqrt(mean_over_steps(np.square(actual - forecast), actual))
+    return np.sqrt(mse(actual, forecast))
 
 
 @_built_in()

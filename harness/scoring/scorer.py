@@ -68,10 +68,28 @@ class Scorer:
                     slice(None) if usable.all() else usable,
                 )
                 for metric in self.metrics:
-                    if len(rows) and ("quantiles" in metric.inputs) == probabilistic:
+                    if (
+                        len(rows)
+                        and not metric.whole_series
+                        and ("quantiles" in metric.inputs) == probabilistic
+                    ):
                         scores[metric.name][rows] = self.apply(
                             metric, group, rows, actual[kept], forecasts[kept]
                         )
+        for metric in self.metrics:
+            if metric.whole_series:
+                scores[metric.name] = self._by_series(metric, values, step)
+        return scores
+
+    def _by_series(self, metric: Metric, values: Floats, step: int | None) -> Floats:
+        """Each window gets the score of its series, so that their mean is that too."""
+        windows, scores = self.windows, np.full(len(self.windows), np.nan)
+        edges = np.flatnonzero(np.diff(windows.series, prepend=-1, append=-1))
+        for rows in map(slice, edges[:-1], edges[1:]):
+            horizon = windows.panel.groups[windows.group_codes[rows.start]].horizon
+            steps = slice(step - 1, min(step, horizon)) if step else slice(horizon)
+            if not np.isnan(forecast := values[rows, steps, 0]).any():
+                scores[rows] = metric.function(windows.actuals(rows, horizon, steps), forecast)
         return scores
 
     def apply(
@@ -129,4 +147,5 @@ class Scorer:
         for metric in self.metrics:
             if "quantiles" in metric.inputs and not self.windows.levels:
                 raise HarnessError(f"Metric {metric.name!r} scores quantiles. Give --quantiles.")
-            self.apply(metric, group, np.arange(block.start, block.stop), actual, forecasts)
+            if not metric.whole_series:
+                self.apply(metric, group, np.arange(block.start, block.stop), actual, forecasts)

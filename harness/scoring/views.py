@@ -16,6 +16,7 @@ from harness.engine.work import Status
 from harness.errors import HarnessError
 from harness.scoring import leaderboard
 from harness.scoring.leaderboard import CONTENDER, Row, Scores
+from harness.scoring.metrics import is_whole_series
 from harness.scoring.publish import SUBSTITUTE, YARDSTICK, as_table, group_rows, stand_in
 from harness.scoring.scorer import Scorer
 
@@ -105,6 +106,8 @@ def by_step(
 
 def by_origin(whole: Scores, columns: Sequence[str]) -> pa.Table:
     """Origins go by their number, from 1 for the earliest, as each series has its own lengths."""
+    for name in filter(is_whole_series, whole.values):
+        raise HarnessError(f"{name} is over all of a series' origins. Show it --by step instead.")
     numbers = whole.windows.numbers
     return _along(
         "origin", numbers.max(), lambda number: (whole, numbers == number), whole, columns

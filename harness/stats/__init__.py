@@ -20,16 +20,24 @@ from harness.stats.along import (
     encompassing,
     mincer_zarnowitz,
 )
+from harness.stats.direction import additive_noise
+from harness.stats.intervals import bootstrap, bootstrap_regression
 from harness.stats.resampling import model_confidence_set, skill_scores, win_rates
 from harness.stats.result import Result, TooLittleData
+from harness.stats.stability import chow, cusum, recursive_estimates
 
 __all__ = [
     "Result",
     "TooLittleData",
+    "additive_noise",
     "against_best",
     "aligned_friedman",
     "autocorrelations",
     "bias",
+    "bootstrap",
+    "bootstrap_regression",
+    "chow",
+    "cusum",
     "diebold_mariano",
     "encompassing",
     "friedman",
@@ -38,6 +46,7 @@ __all__ = [
     "model_confidence_set",
     "nemenyi",
     "paired_t",
+    "recursive_estimates",
     "skill_scores",
     "wilcoxon",
     "win_rates",

@@ -1,6 +1,7 @@
 """What the tests take and return."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -77,3 +78,43 @@ def by_method(losses: Any) -> tuple[Floats, "pd.Index[Any]"]:
     if frame.shape[1] < 2:
         raise TooLittleData("The test needs two methods or more, a column for each.")
     return complete_rows(*frame.to_numpy(dtype=np.float64).T), frame.columns
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The complete rows of y and x, with a constant as x's first column."""
+
+    y: Floats
+    x: Floats
+    names: list[str]
+    index: "pd.Index[Any]"
+
+    @classmethod
+    def of(cls, y: Any, x: Any) -> "Regression":
+        index = y.index if isinstance(y, pd.Series) else pd.RangeIndex(len(y))
+        frame = pd.DataFrame(x)
+        labelled = isinstance(x, pd.Series | pd.DataFrame)
+        columns = [column if labelled else column.to_numpy() for _, column in frame.items()]
+        values, rows, *others = complete_rows(
+            y, np.arange(len(y)), *columns, fewest=len(columns) + FEWEST
+        )
+        names = ["constant", *(str(name) if labelled else f"x{name}" for name in frame)]
+        data = cls(
+            values, np.column_stack([np.ones(len(rows)), *others]), names, index[rows.astype(int)]
+        )
+        if np.linalg.matrix_rank(data.scaled) < len(names):
+            raise TooLittleData(
+                "The regressors are collinear. A constant is added, so leave yours out."
+            )
+        return data
+
+    @cached_property
+    def sizes(self) -> Floats:
+        return np.abs(self.x).max(axis=0).clip(1e-300)
+
+    @cached_property
+    def scaled(self) -> Floats:
+        return self.x / self.sizes
+
+    def coefficients(self, rows: Any) -> Floats:
+        return np.linalg.lstsq(self.scaled[rows], self.y[rows])[0] / self.sizes

@@ -1,5 +1,6 @@
 """Boosted forecasts."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,12 +11,12 @@ import numpy as np
 from harness.arrays import Floats
 from harness.errors import HarnessError, whole_number
 from harness.methods import gaps
-from harness.methods.contract import Covariates, Forecast
+from harness.methods.contract import Covariates, Forecast, simplified
 from harness.methods.learning import strategies
 from harness.methods.learning.booster import Booster, Path
 from harness.methods.learning.preparation import is_like_nn5
-from harness.methods.learning.strategies import Lags, Stepwise
-from harness.methods.learning.validation import FEWEST_ROWS
+from harness.methods.learning.strategies import Lags
+from harness.methods.learning.validation import FEWEST_ROWS, lagged
 from harness.methods.registry import built_in
 
 _MOST_NAMED = 8
@@ -80,33 +81,34 @@ def _selection(paths: Sequence[Path], names: Sequence[str]) -> str:
     )
 
 
-def _with_covariates(booster: Booster, covariates: Covariates, late: int, lags: int) -> Stepwise:
-    """Each covariate at its last `lags` values and, if known in advance, at the time forecast.
+def _fit_steps(
+    booster: Booster,
+    own: Floats,
+    targets: Sequence[Floats],
+    covariates: Covariates,
+    lags: int,
+    first_lag: int = 1,
+) -> tuple[Floats, str]:
+    """Each step's forecast, and what was selected. `own` has the series' lags, up to the origin.
 
-    The inputs' last row is `late` steps before the covariates' origin.
+    Each covariate enters at its last `lags` values and, if known in advance, at the time forecast.
     """
-    known, origin = len(covariates.future_names), len(covariates.past) - late
-    past = gaps.fill_columns(covariates.past[:origin])
-    whole = np.vstack([covariates.past[:, past.shape[1] - known :], covariates.future])
-    whole = gaps.fill_columns(whole)
-
-    def each(own: Floats, targets: Sequence[Floats]) -> tuple[Floats, str]:
-        times = np.arange(origin - len(own), origin)
-        earlier = past[(times[:, None] - np.arange(lags)).clip(0)].transpose(0, 2, 1)
-        inputs = np.hstack([own, earlier.reshape(len(own), -1)])
-        names = [f"lag {lag + 1}" for lag in range(own.shape[1])]
-        names += [name for name in covariates.past_names for _ in range(lags)]
-        if not known:
-            paths = booster.each(inputs, targets)
-        else:
-            names += [f"{name} ahead" for name in covariates.future_names]
-            paths = [
-                booster.each(np.hstack([inputs, whole[times + step]]), [target])[0]
-                for step, target in enumerate(targets, 1)
-            ]
-        return np.array([path.fitted[-1] for path in paths]), _selection(paths, names)
-
-    return each
+    past, drivers = gaps.fill_columns(covariates.past), covariates.drivers()
+    times = np.arange(len(past) - len(own), len(past))
+    earlier = past[(times[:, None] - np.arange(lags)).clip(0)].transpose(0, 2, 1)
+    inputs = np.hstack([own, earlier.reshape(len(own), -1)])
+    names = [f"lag {first_lag + lag}" for lag in range(own.shape[1])]
+    given = covariates.past_names or [f"x{column}" for column in range(past.shape[1])]
+    names += [name for name in given for _ in range(lags)]
+    names += [f"{name} ahead" for name in given[len(given) - drivers.shape[1] :]]
+    if drivers.shape[1]:
+        paths = [
+            booster.each(np.hstack([inputs, drivers[times + step]]), [target])[0]
+            for step, target in enumerate(targets, 1)
+        ]
+    else:
+        paths = booster.each(inputs, targets)
+    return np.array([path.fitted[-1] for path in paths]), _selection(paths, names)
 
 
 def _additive(
@@ -119,7 +121,9 @@ def _additive(
     covariate_lags: int,
     prepare: str,
 ) -> Forecast:
-    each = _with_covariates(booster, covariates, gaps.trailing(y), covariate_lags)
+    late = gaps.trailing(y)
+    known = covariates.cut(len(y) - late, late + horizon)
+    each = functools.partial(_fit_steps, booster, covariates=known, lags=covariate_lags)
     lags = lags or min(max(period, 5), 12)
     return strategies.forecast(
         strategies.directly(lambda _: each), y, horizon, period, lags, prepare
@@ -161,6 +165,45 @@ def gamboost(
     """As glmboost, with a P-spline in place of each slope."""
     booster = Booster("spline", iterations, rate, knots, folds)
     return _additive(booster, y, horizon, period, covariates, lags, covariate_lags, prepare)
+
+
+def _check_logit(lags: int, **others: Any) -> None:
+    _check(whole_number("lags", lags), **others)
+
+
+@built_in(missing=True, check=_check_logit, predictors=True)
+def logit_boost(
+    y: Floats,
+    horizon: int,
+    period: int,
+    covariates: Covariates,
+    lags: int = 1,
+    covariate_lags: int = 6,
+    delay: int = 0,
+    iterations: int = 200,
+    rate: float = 0.1,
+    folds: int = 5,
+) -> Forecast:
+    """The probability of a 1, by boosting a logit on lagged predictors (Ng, 2014)."""
+    booster = Booster("linear", iterations, rate, folds=folds)
+    if not np.isin(y[~np.isnan(y)], (0, 1)).all():
+        plain = _additive(booster, y, horizon, period, covariates, None, covariate_lags, "auto")
+        return Forecast(
+            plain.point, None, simplified(str(plain.model), "not only 0 and 1, so glmboost")
+        )
+    y = gaps.trim(y)
+    delay = min(max(delay, gaps.trailing(y)), len(y) - 1)
+    events = gaps.fill(y[: len(y) - delay], 1)
+    reach, rate_so_far = min(horizon, len(events) - lags - delay - FEWEST_ROWS), events.mean()
+    if reach < 1 or not np.ptp(events):
+        return Forecast(np.full(horizon, rate_so_far), None, simplified("mean", "too few events"))
+    targets = [events[lags + delay + step :] for step in range(reach)]
+    booster = replace(booster, logistic=True)
+    log_odds, model = _fit_steps(
+        booster, lagged(events, lags), targets, covariates, covariate_lags, delay + 1
+    )
+    point = np.pad(probability(log_odds), (0, horizon - reach), constant_values=rate_so_far)
+    return Forecast(point, None, simplified(model, "too short for every step" * (reach < horizon)))
 
 
 class Fit:

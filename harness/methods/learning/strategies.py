@@ -12,7 +12,7 @@ from harness.methods import gaps
 from harness.methods.contract import Forecast, simplified
 from harness.methods.learning import preparation
 from harness.methods.learning.learners import LEARNERS, Learner, Predict, Setting, quietly
-from harness.methods.learning.validation import FEWEST_ROWS, lagged, training_sizes
+from harness.methods.learning.validation import FEWEST_ROWS, explodes, lagged, training_sizes
 from harness.methods.registry import built_in
 
 Lags = int | Sequence[int] | None  # the highest order to try, or the orders themselves
@@ -111,7 +111,7 @@ def rectifying(stepwise: Callable[[Sequence[int]], Stepwise], folds: int) -> Str
         inputs = lagged(x, lags)
         model, order = Tuner(LEARNERS["linear"], [{}], folds).fit(inputs, x[lags:], orders)
         base = _iterate(model, inputs, horizon)
-        if _explodes(base[-1], x):
+        if explodes(base[-1], x):
             return base[-1], ""
         errors = [x[lags + s :] - base[: -1 - s, s] for s in range(reach)]
         corrections, remark = stepwise(orders)(inputs, errors)
@@ -120,11 +120,6 @@ def rectifying(stepwise: Callable[[Sequence[int]], Stepwise], folds: int) -> Str
         return path, simplified(f"AR({order}), {remark}", reason)
 
     return strategy
-
-
-def _explodes(path: Floats, x: Floats) -> bool:
-    """Whether it leaves the history's range by more than three times that range."""
-    return not (np.abs(path - (x.max() + x.min()) / 2) <= 3.5 * np.ptp(x)).all()
 
 
 def forecast(
@@ -144,7 +139,7 @@ def forecast(
     else:
         with quietly(), np.errstate(all="ignore"):
             path, model = strategy(x, late + horizon, orders)
-        if _explodes(path, x):
+        if explodes(path, x):
             path, reason = None, "explosive"
     if path is None:
         path, model = np.full(late + horizon, x[-1] * (prepared.last is None)), "naive"

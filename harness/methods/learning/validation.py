@@ -1,4 +1,4 @@
-"""Lagged inputs, and validation in time order (Ben Taieb and Hyndman, 2014)."""
+"""Lagged inputs, validation in time order (Ben Taieb and Hyndman, 2014), and a sanity check."""
 
 import numpy as np
 
@@ -17,3 +17,8 @@ def training_sizes(rows: int, folds: int) -> list[int]:
     first = max(7 * rows // 10, 1)
     stride = max((rows - first) // max(folds, 1), 1)
     return list(range(first, rows, stride))[:folds]
+
+
+def explodes(path: Floats, x: Floats) -> bool:
+    """Whether a forecast leaves the history's range by more than three times that range."""
+    return not (np.abs(path - (x.max() + x.min()) / 2) <= 3.5 * np.ptp(x)).all()

@@ -3,12 +3,13 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from harness.errors import unknown
+from harness.errors import HarnessError, unknown
 from harness.report import notes
 from harness.report.comparison.across import field_across, pair_across
 from harness.report.comparison.along import FEWEST_ORIGINS, field_along, pair_along
 from harness.report.comparison.contest import Contest
 from harness.report.document import Document, Section
+from harness.scoring.metrics import is_whole_series
 from harness.stats.result import FEWEST
 
 _MOST_SERIES_ALONG = 10  # more would be pages of tests, of which one in twenty rejects by chance
@@ -44,7 +45,10 @@ def compare(contest: Contest, pair: bool, series: str | None) -> Document:
     elif len(present) >= FEWEST:
         sections += (pair_across if pair else field_across)(contest)
         footnotes.append(_PAIR_ACROSS if pair else _FIELD_ACROSS)
-    if len(chosen):
+    if len(chosen) and is_whole_series(contest.metric):
+        if not sections:
+            raise HarnessError(f"{contest.metric} has no score per origin. Give another --metric.")
+    elif len(chosen):
         sections += (pair_along if pair else field_along)(contest, chosen)
         footnotes.append(_PAIR_ALONG if pair else _FIELD_ALONG)
     if not sections:

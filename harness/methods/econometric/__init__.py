@@ -1,0 +1,1 @@
+"""The standard entrants of macroeconomics and finance."""

@@ -1,0 +1,78 @@
+"""Conditional volatility (Engle, 1982; Bollerslev, 1986), estimated by the arch package."""
+
+import functools
+import warnings
+
+import numpy as np
+
+from harness.arrays import Floats
+from harness.errors import HarnessError, whole_number
+from harness.methods.contract import Forecast
+from harness.methods.econometric.stationarity import (
+    Stationary,
+    autoregression_instead,
+    check_difference,
+)
+from harness.methods.registry import built_in
+
+_SHORTEST = 30
+
+
+def _check(p: int, q: int, in_mean: bool, errors: str, difference: bool | None) -> None:
+    whole_number("p", p)
+    whole_number("q", q, least=0)
+    check_difference(difference)
+    if errors not in ("normal", "t") or not isinstance(in_mean, bool):
+        raise HarnessError("errors must be 'normal' or 't', and in_mean True or False.")
+
+
+@built_in(check=_check)
+def garch(
+    y: Floats,
+    horizon: int,
+    period: int,
+    quantiles: Floats,
+    p: int = 1,
+    q: int = 1,
+    in_mean: bool = False,
+    errors: str = "normal",
+    difference: bool | None = None,
+) -> Forecast:
+    """A constant mean, with quantiles as wide as a GARCH variance. With q=0 it is ARCH."""
+    series = Stationary.of(y, difference)
+    if len(y) < max(_SHORTEST, 5 * (p + q)) or not series.unit:
+        return autoregression_instead(y, horizon, period, quantiles, "too short or constant")
+    from arch import univariate
+
+    parts = {
+        "volatility": univariate.GARCH(p, 0, q),
+        "distribution": univariate.StudentsT() if errors == "t" else univariate.Normal(),
+        "rescale": False,
+    }
+    mean = (
+        functools.partial(univariate.ARCHInMean, form="var") if in_mean else univariate.ConstantMean
+    )
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        fit = mean(series.values, **parts).fit(disp="off", show_warning=False)
+    if fit.convergence_flag:
+        return autoregression_instead(y, horizon, period, quantiles, "did not converge")
+    means, [omega], alpha, beta, shape = np.split(
+        fit.params.to_numpy(), np.cumsum([1 + in_mean, 1, p, q])
+    )
+
+    # arch cannot forecast a variance in the mean, so the recursion is run here.
+    squares, variances = (
+        [*np.square(fit.resid[-p:])],
+        [*np.square(fit.conditional_volatility[-q - 1 :])],
+    )
+    for _ in range(horizon):
+        expected = omega + alpha @ squares[: -p - 1 : -1] + beta @ variances[: -q - 1 : -1]
+        squares.append(expected)
+        variances.append(expected)
+    ahead = np.array(variances[-horizon:])
+    point, spread = series.restore(means[0] + means[1:].sum() * ahead), None
+    if len(quantiles):
+        widths = series.unit * np.sqrt(ahead if series.last is None else np.cumsum(ahead))
+        spread = point[:, None] + widths[:, None] * fit.model.distribution.ppf(quantiles, shape)
+    name = f"GARCH({p},{q})" if q else f"ARCH({p})"
+    return Forecast(point, spread, f"{name}{' in mean' * in_mean}{series.suffix}")

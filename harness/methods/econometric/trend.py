@@ -1,0 +1,184 @@
+"""Regression on time, seasons, drivers and breaks, with autoregressive errors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harness.arrays import Floats
+from harness.errors import HarnessError, whole_number
+from harness.methods import arima
+from harness.methods.autoregression import check_criterion
+from harness.methods.contract import Covariates, Forecast, simplified
+from harness.methods.econometric import events
+from harness.methods.econometric.events import LEVEL, SLOPE, Event
+from harness.methods.learning.validation import lagged
+from harness.methods.registry import built_in
+
+Breaks = str | Sequence[str | int]
+
+_MOST_DUMMIES, _HARMONICS = 60, 10  # a longer period gets so many sines and cosines instead
+_MOST_BREAKS, _HIGHEST_ORDER = 5, 4
+
+
+@dataclass(frozen=True)
+class _Form:
+    degree: int
+    seasonal: bool
+    order: int
+    breaks: tuple[Event, ...]
+
+
+class _Trial(NamedTuple):
+    criterion: float
+    form: _Form
+
+
+class _Search:
+    """Compares forms by Cochrane and Orcutt's iteration, which is far quicker than a likelihood."""
+
+    def __init__(self, y: Floats, period: int, drivers: Floats, lags: int, criterion: str) -> None:
+        self.y = (y - y[0]) / (np.abs(y - y[0]).max() or 1)
+        self.period, self.drivers, self.lags = period, drivers, lags
+        self.penalty = 2 if criterion == "aic" else np.log(len(y))
+
+    def regressors(self, form: _Form, length: int) -> Floats:
+        """All but the constant, up to `length`, which may reach into the future."""
+        time, period = np.arange(length)[:, None], self.period
+        parts = [(time / len(self.y)) ** np.arange(1, form.degree + 1)]
+        if form.seasonal and period <= _MOST_DUMMIES:
+            parts.append(1.0 * (time % period == np.arange(1, period)))
+        elif form.seasonal:
+            angles = 2 * np.pi * time * np.arange(1, _HARMONICS + 1) / period
+            parts += [np.sin(angles), np.cos(angles)]
+        return np.hstack([*parts, self.drivers[:length], events.columns(form.breaks, length)])
+
+    def _fit(self, form: _Form) -> tuple[Floats, Floats, Floats]:
+        """The errors' lag polynomial, and the residuals and regressors after that filter."""
+        data = np.column_stack([np.ones(len(self.y)), self.regressors(form, len(self.y)), self.y])
+        data /= np.where(data.any(axis=0), np.abs(data).max(axis=0), 1)
+        polynomial, stop = np.ones(1), len(data)
+        for _ in range(1 + 2 * bool(form.order)):
+            used = polynomial
+            filtered = sum(c * data[self.lags - lag : stop - lag] for lag, c in enumerate(used))
+            x, y = np.asarray(filtered)[:, :-1], np.asarray(filtered)[:, -1]
+            weights = np.linalg.lstsq(x, y, rcond=1e-9)[0]
+            errors = lagged(data[:, -1] - data[:, :-1] @ weights, form.order + 1)
+            polynomial = np.append(1, -np.linalg.lstsq(errors[:, 1:], errors[:, 0])[0])
+        return used, y - x @ weights, x
+
+    def judge(self, form: _Form) -> _Trial:
+        _, residuals, x = self._fit(form)
+        n, count = len(residuals), x.shape[1] + form.order
+        if n < 2 * count and count > 1:
+            return _Trial(np.inf, form)
+        return _Trial(n * np.log(residuals @ residuals / n + 1e-20) + self.penalty * count, form)
+
+    def likeliest_breaks(self, form: _Form) -> list[Event]:
+        """One of each kind, a twentieth of the series or more from its ends and other breaks."""
+        polynomial, residuals, x = self._fit(form)
+        n, margin, found = len(self.y), max(len(self.y) // 20, 6), []
+        positions, basis = np.arange(self.lags, n), np.linalg.qr(x)[0]
+        taken = np.array([0, n, *(event.position for event in form.breaks)])
+        allowed = (np.abs(positions[:, None] - taken) >= margin).all(axis=1)
+        for kind in (LEVEL, SLOPE) if allowed.any() else ():
+            response = np.convolve(Event(kind, 0).column(n), polynomial)
+            gains = events.scan(response, residuals, basis)[1]
+            found.append(Event(kind, int(positions[allowed][gains[allowed].argmax()])))
+        return found
+
+    def best(self, forms: Sequence[_Form], detect: bool) -> _Form:
+        def best_with(breaks: tuple[Event, ...]) -> _Trial:
+            trials = (self.judge(replace(form, breaks=form.breaks + breaks)) for form in forms)
+            return min(trials, key=lambda trial: trial.criterion)
+
+        found: tuple[Event, ...] = ()
+        best = best_with(found)
+        while detect and len(found) < _MOST_BREAKS:
+            # Autoregressive errors or a bend can stand in for a break, so look without them too.
+            plain = replace(best.form, order=0, degree=min(best.form.degree, 1))
+            ideas = dict.fromkeys(
+                [*self.likeliest_breaks(best.form), *self.likeliest_breaks(plain)]
+            )
+            trials = [(best_with((*found, event)), event) for event in ideas]
+            better, event = min(trials, key=lambda pair: pair[0].criterion, default=(best, None))
+            # Its date was searched for, which is worth two more parameters under BIC.
+            if (
+                not event
+                or better.criterion + 3 * np.log(len(self.y)) - self.penalty > best.criterion
+            ):
+                break
+            best, found = better, (*found, event)
+        return best.form
+
+
+def _check(
+    degree: int | None,
+    order: int | None,
+    seasonal: bool | None,
+    level_breaks: Sequence[str | int],
+    slope_breaks: Sequence[str | int],
+    detect: bool,
+    criterion: str,
+) -> None:
+    check_criterion(criterion)
+    for name, value in (("degree", degree), ("order", order)):
+        whole_number(name, 0 if value is None else value, least=0)
+    if not (isinstance(seasonal, bool | None) and isinstance(detect, bool)):
+        raise HarnessError("seasonal and detect must be True or False.")
+    for breaks in (level_breaks, slope_breaks):
+        try:
+            if not isinstance(breaks, list | tuple):
+                raise ValueError
+            for when in breaks:
+                np.datetime64(when) if isinstance(when, str) else whole_number("a break", when)
+        except ValueError:
+            raise HarnessError(
+                f"Breaks must be a list of dates or of numbers, as in ['2008-09']; got {breaks!r}."
+            ) from None
+
+
+@built_in(check=_check, dated=True)
+def trend_regression(
+    y: Floats,
+    horizon: int,
+    period: int,
+    quantiles: Floats,
+    covariates: Covariates,
+    degree: int | None = None,
+    order: int | None = None,
+    seasonal: bool | None = None,
+    level_breaks: Sequence[str | int] = (),
+    slope_breaks: Sequence[str | int] = (),
+    detect: bool = False,
+    criterion: str = "bic",
+) -> Forecast:
+    """Regression on a polynomial trend, seasons, drivers and breaks, with AR errors."""
+    n = len(y)
+    times: Any = np.arange(1, n + 1) if covariates.times is None else covariates.times
+    given = [(LEVEL, when) for when in level_breaks] + [(SLOPE, when) for when in slope_breaks]
+    located = (Event(kind, events.locate(when, times)) for kind, when in given)
+    breaks = tuple(event for event in located if 0 < event.position < n)  # others are not yet seen
+    lags = min(_HIGHEST_ORDER if order is None else order, n // 8)
+    cycles = period > 1 and n >= 2 * period
+    forms = [
+        _Form(power, season, own, breaks)
+        for power in (range(1 + (n > 3) + (n >= 20)) if degree is None else [min(degree, n // 4)])
+        for season in ([False, True][: 1 + cycles] if seasonal is None else [seasonal and cycles])
+        for own in (range(lags + 1) if order is None else [lags])
+    ]
+    search = _Search(y, period, covariates.drivers(), lags, criterion)
+    form = search.best(forms, detect)
+
+    regressors = search.regressors(form, n + horizon)
+    fit = arima.fit_or_simplify(y, 1, regressors[:n], (form.order, 0, 0), None, True)
+    spread = fit.quantiles(horizon, quantiles, regressors[n:]) if len(quantiles) else None
+    model = f"degree {form.degree}{', seasons' * form.seasonal}, AR({form.order}) errors"
+    cut = (degree or 0) > form.degree or (order or 0) > form.order or (seasonal and not cycles)
+    reason = fit.reason or ("too short for the form asked" if cut else None)
+    return Forecast(
+        fit.forecast(horizon, regressors[n:]),
+        spread,
+        simplified(model + events.describe(form.breaks, times), reason),
+    )

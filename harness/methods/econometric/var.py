@@ -1,0 +1,230 @@
+"""Vector autoregressions."""
+
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from harness.arrays import Floats, Ints
+from harness.errors import HarnessError, NotEntered, unknown, whole_number
+from harness.methods.autoregression import check_criterion
+from harness.methods.contract import Forecast
+from harness.methods.econometric import systems
+from harness.methods.econometric.stationarity import has_unit_root
+from harness.methods.econometric.systems import Solution, Unsuited
+from harness.methods.registry import built_in
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_VARIABLES = 30
+_TIGHTNESS = np.geomspace(0.005, 5, 25)
+
+
+def _usual_lags(period: int) -> int:
+    return min(max(period + 1, 2), 13)
+
+
+def _estimate(matrix: Floats, lags: int | None, most: int, criterion: str) -> Any:
+    from statsmodels.tsa.vector_ar.var_model import VAR
+
+    n, k = matrix.shape
+    room = (n - 3) // (3 * k + 1)  # leaves three equations for each coefficient
+    if room < 1 or (lags and n < (k + 1) * lags + k + 2):
+        raise Unsuited(f"too short for {k} series")
+    model = VAR(matrix)
+    return model.fit(lags or max(getattr(model.select_order(min(most, room)), criterion), 1))
+
+
+def _check(lags: int | None, max_lags: int | None, criterion: str, variables: Any = None) -> None:
+    check_criterion(criterion)
+    for name, value in (("lags", lags), ("max_lags", max_lags)):
+        whole_number(name, 1 if value is None else value)
+    if not isinstance(variables, list | tuple | None):
+        raise HarnessError(f"variables must be a list of series' ids; got {variables!r}.")
+
+
+@built_in(panel=True, check=_check)
+def var(
+    series: Sequence[Floats],
+    horizon: int,
+    period: int,
+    quantiles: Floats,
+    ids: Sequence[str],
+    times: Sequence[Any],
+    targets: Ints,
+    variables: Sequence[str] | None = None,
+    lags: int | None = None,
+    max_lags: int | None = None,
+    criterion: str = "aic",
+) -> Forecast:
+    """A vector autoregression of the targets and the `variables`, by default all other series."""
+    for name in {*map(str, variables or ())} - {*ids}:
+        raise unknown("variable, at this origin:", name, ids)
+    used = np.union1d(
+        targets, [ids.index(str(name)) for name in (ids if variables is None else variables)]
+    ).astype(int)
+    if len(used) > _MOST_VARIABLES:
+        raise NotEntered(
+            f"it takes {_MOST_VARIABLES} series at most: name --targets and variables, or use bvar"
+        )
+
+    def solve(matrix: Floats, wanted: Ints) -> Solution:
+        results = _estimate(matrix, lags, max_lags or _usual_lags(period), criterion)
+        variances = (
+            np.einsum("hii->hi", results.mse(horizon))[:, wanted] if len(quantiles) else None
+        )
+        return Solution(
+            results.forecast(matrix, horizon)[:, wanted], variances, f"VAR({results.k_ar})"
+        )
+
+    chosen = [series[i] for i in used], [times[i] for i in used], np.searchsorted(used, targets)
+    return systems.forecast(solve, *chosen, horizon, period, quantiles)
+
+
+class Fit:
+    """A fitted VAR. Shocks are orthogonalised in the order of the columns (Cholesky)."""
+
+    def __init__(self, results: Any, names: Sequence[str]) -> None:
+        self.results, self.names, self.lags = (
+            results,
+            list(names),
+            int(results.k_ar),
+        )  # statsmodels' own
+
+    def forecast(self, horizon: int) -> "pd.DataFrame":
+        import pandas as pd
+
+        points = self.results.forecast(self.results.endog, whole_number("horizon", horizon))
+        return pd.DataFrame(points, pd.RangeIndex(1, horizon + 1, name="step"), self.names)
+
+    def impulse_responses(self, horizon: int) -> "pd.DataFrame":
+        """By response and step from 0, with a column per shock of one standard deviation."""
+        return self._table(self.results.orth_ma_rep(horizon).transpose(1, 0, 2), 0)
+
+    def variance_decomposition(self, horizon: int) -> "pd.DataFrame":
+        """By response and step from 1, each shock's share of the forecast error's variance."""
+        return self._table(self.results.fevd(horizon).decomp, 1)
+
+    def granger(self) -> "pd.DataFrame":
+        """The p-value of the F test that the column's lags do not help to forecast the row."""
+        import pandas as pd
+
+        table = np.full((len(self.names),) * 2, np.nan)
+        for effect, cause in itertools.permutations(range(len(table)), 2):
+            table[effect, cause] = self.results.test_causality(effect, cause).pvalue
+        return pd.DataFrame(
+            table, pd.Index(self.names, name="effect"), pd.Index(self.names, name="cause")
+        )
+
+    def _table(self, values: Floats, first: int) -> "pd.DataFrame":
+        import pandas as pd
+
+        steps = range(first, first + values.shape[1])
+        index = pd.MultiIndex.from_product([self.names, steps], names=["response", "step"])
+        return pd.DataFrame(
+            values.reshape(len(index), -1), index, pd.Index(self.names, name="shock")
+        )
+
+
+def fit(data: Any, lags: int | None = None, *, max_lags: int = 8, criterion: str = "aic") -> Fit:
+    """Fit a VAR with a constant to the columns of `data`, choosing the lags unless given."""
+    _check(lags, max_lags, criterion)
+    matrix = np.array(data, dtype=np.float64)
+    if matrix.ndim != 2 or matrix.shape[1] < 2 or not np.isfinite(matrix).all():
+        raise HarnessError(
+            "A VAR needs two columns or more, with no gaps. Drop or fill those rows."
+        )
+    try:
+        results = _estimate(matrix, lags, max_lags, criterion)
+    except (Unsuited, ValueError) as error:
+        raise HarnessError(
+            f"Cannot fit a VAR: {error}. Drop a column, or give fewer lags."
+        ) from error
+    return Fit(results, [*map(str, getattr(data, "columns", range(matrix.shape[1])))])
+
+
+def minnesota(
+    matrix: Floats, lags: int, tightness: float | None
+) -> tuple[Floats, Floats, Floats, float]:
+    """The posterior mean under the conjugate prior of Banbura, Giannone and Reichlin (2010).
+
+    A series is a random walk if it has a unit root, and else noise. The coefficient of lag l of
+    series j varies about that by tightness / (l * deviation j). By default the tightness has the
+    highest marginal likelihood (Giannone, Lenza and Primiceri, 2015). Returns the intercepts,
+    the coefficients (by lag and cause, then by effect), the one-step covariance and the tightness.
+    """
+    (n, k), walks = matrix.shape, has_unit_root(matrix)
+    rows = np.hstack([matrix[lags - lag : n + 1 - lag] for lag in range(1, lags + 1)])
+    x, y = rows[:-1], matrix[lags:] - walks * matrix[lags - 1 : -1]
+    before, after = (part - part.mean(axis=0) for part in (matrix[:-1], matrix[1:]))
+    slopes = (before * after).sum(axis=0) / np.square(before).sum(axis=0).clip(1e-12)
+    deviations = (after - slopes * before).std(axis=0).clip(1e-6)
+    prior = 1 / np.outer(np.arange(1, lags + 1), deviations).ravel()
+    z, target = (x - x.mean(axis=0)) * prior, (y - y.mean(axis=0)) / deviations
+
+    if z.shape[1] < len(z):
+        left, roots, _ = np.linalg.svd(z, full_matrices=False)
+        values = np.square(roots)
+    else:  # several times quicker than the SVD of so wide a matrix
+        values, left = np.linalg.eigh(z @ z.T)
+    along = left.T @ target
+    rest = target - left @ along
+    scatter = np.eye(k) + rest.T @ rest
+
+    def posterior(tight: float) -> tuple[float, Floats]:
+        growth = 1 + tight**2 * values.clip(0)
+        own = scatter + along.T @ (along / growth[:, None])
+        return k * np.log(growth).sum() + (len(z) + k + 1) * np.linalg.slogdet(own)[1], own
+
+    tightness = tightness or float(min(_TIGHTNESS, key=lambda tight: posterior(tight)[0]))
+    ridge = 1 / (values.clip(0) + tightness**-2)
+    weights = prior[:, None] * (z.T @ (left @ (along * ridge[:, None]))) * deviations
+    intercepts = y.mean(axis=0) - x.mean(axis=0) @ weights
+    weights[:k] += np.diag(walks)
+    latest = (rows[-1] - x.mean(axis=0)) * prior
+    leverage = tightness**2 * max(latest @ latest - ridge @ np.square(left.T @ (z @ latest)), 0)
+    covariance = posterior(tightness)[1] / len(z) * np.outer(deviations, deviations)
+    return intercepts, weights, covariance * (1 + leverage), tightness
+
+
+def _check_bayesian(lags: int | None, tightness: float | None) -> None:
+    whole_number("lags", 1 if lags is None else lags)
+    if tightness is not None and not (isinstance(tightness, int | float) and tightness > 0):
+        raise HarnessError(f"tightness must be above 0, such as 0.2; got {tightness!r}.")
+
+
+@built_in(panel=True, check=_check_bayesian)
+def bvar(
+    series: Sequence[Floats],
+    horizon: int,
+    period: int,
+    quantiles: Floats,
+    times: Sequence[Any],
+    targets: Ints,
+    lags: int | None = None,
+    tightness: float | None = None,
+) -> Forecast:
+    """A vector autoregression of all the series, shrunk by the Minnesota prior."""
+
+    def solve(matrix: Floats, wanted: Ints) -> Solution:
+        p, k = min(lags or _usual_lags(period), len(matrix) // 4), matrix.shape[1]
+        intercepts, weights, covariance, tight = minnesota(matrix, p, tightness)
+
+        def iterate(state: Floats, shift: Floats | float, steps: int) -> Floats:
+            """Each row of `state` holds the latest values, newest first."""
+            paths = [state[:, :k]]
+            for _ in range(steps):
+                paths.append(shift + state @ weights)
+                state = np.hstack([paths[-1], state[:, :-k]])
+            return np.array(paths)
+
+        points, variances = iterate(matrix[: -p - 1 : -1].reshape(1, -1), intercepts, horizon), None
+        if len(quantiles):
+            shocks = np.pad(np.linalg.cholesky(covariance).T, ((0, 0), (0, k * (p - 1))))
+            responses = iterate(shocks, 0.0, horizon - 1).transpose(0, 2, 1)
+            variances = systems.variances_from(responses[:, wanted])
+        return Solution(points[1:, 0, wanted], variances, f"BVAR({p}, tightness {tight:.2g})")
+
+    return systems.forecast(solve, series, times, targets, horizon, period, quantiles)

@@ -1,0 +1,107 @@
+"""Bootstrap intervals, for any statistic and for a regression's coefficients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from harness.arrays import Floats, Ints
+from harness.errors import HarnessError, unknown, whole_number
+from harness.methods.bootstrap import stationary
+from harness.stats import plots
+from harness.stats.result import FEWEST, Regression, TooLittleData
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    estimates: "pd.Series[float]"
+    draws: pd.DataFrame  # a row per resample
+
+    def intervals(self, level: float = 0.95, corrected: bool = False) -> pd.DataFrame:
+        """Percentile intervals or, if `corrected`, Efron's bias-corrected ones."""
+        if not 0 < level < 1:
+            raise HarnessError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+        rows = []
+        for name, estimate in self.estimates.items():
+            draws, tails = (
+                self.draws[name].to_numpy(),
+                special.ndtri([(1 - level) / 2, (1 + level) / 2]),
+            )
+            below = (np.mean(draws < estimate) + np.mean(draws <= estimate)) / 2
+            shift = 2 * special.ndtri(below) if corrected else 0
+            rows.append(
+                [estimate, draws.std(ddof=1), *np.quantile(draws, special.ndtr(tails + shift))]
+            )
+        return pd.DataFrame(
+            rows, self.estimates.index, ["estimate", "standard_error", "lower", "upper"]
+        )
+
+    def plot(self, level: float = 0.95, corrected: bool = False) -> "Figure":
+        return plots.histograms(self.draws, self.intervals(level, corrected)[["lower", "upper"]])
+
+
+def _resample(
+    statistic: Callable[[Ints], Any], n: int, names: Any, resamples: int, block: float, seed: int
+) -> Bootstrap:
+    rng, rows = np.random.default_rng(seed), np.arange(n)
+    estimates = pd.Series(np.ravel(statistic(rows)), names, dtype=float)
+    count = whole_number("resamples", resamples, least=20)
+    draws = [statistic(stationary(rows, 1, block, rng)[0].astype(np.int64)) for _ in range(count)]
+    table = pd.DataFrame(np.reshape(draws, (count, -1)), columns=estimates.index)
+    if not np.isfinite(table).all(axis=None):
+        raise TooLittleData("The statistic is undefined in some resamples.")
+    return Bootstrap(estimates, table)
+
+
+def bootstrap(
+    data: Any,
+    statistic: Callable[[Floats], Any],
+    *,
+    resamples: int = 1000,
+    block: float = 1,
+    seed: int = 0,
+) -> Bootstrap:
+    """Of a function of an array's rows. For a time series, give `block`, the mean block length."""
+    values = np.asarray(data, dtype=np.float64)
+    if values.ndim == 0 or len(values) < FEWEST:
+        raise TooLittleData(f"The bootstrap needs {FEWEST} observations or more.")
+    return _resample(
+        lambda rows: statistic(values[rows]), len(values), None, resamples, block, seed
+    )
+
+
+def bootstrap_regression(
+    y: Any,
+    x: Any = None,
+    scheme: str = "pairs",
+    *,
+    resamples: int = 1000,
+    block: float = 1,
+    seed: int = 0,
+) -> Bootstrap:
+    """Of least-squares coefficients, with a constant.
+
+    "pairs" resamples rows, which allows for unequal variances. "residual" keeps x as it is.
+    """
+    if scheme not in ("pairs", "residual"):
+        raise unknown("scheme", scheme, ["pairs", "residual"])
+    data = Regression.of(y, x)
+    (n, k), estimates = data.x.shape, data.coefficients(slice(None))
+    residuals, solve = (
+        data.y - data.x @ estimates,
+        np.linalg.pinv(data.scaled) / data.sizes[:, None],
+    )
+
+    def statistic(rows: Ints) -> Floats:
+        if scheme == "pairs":
+            return data.coefficients(rows)
+        # Residuals are smaller than errors, by the coefficients fitted.
+        return estimates + solve @ residuals[rows] * np.sqrt(n / (n - k))
+
+    return _resample(statistic, n, data.names, resamples, block, seed)
