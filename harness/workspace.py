@@ -93,7 +93,7 @@ class Workspace:
             raise HarnessError(f"{method.label} is among its own members. Take it out.")
         specs = method.members
         if method.naming and not all(isinstance(spec, Method) for spec in specs):
-            specs = method.params[method.naming]
+            specs = method.params.get(method.naming, specs)
         self._resolving.append(method.name if not method.naming else "")
         try:
             return method.combining(self.resolve(specs))

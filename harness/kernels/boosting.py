@@ -148,13 +148,17 @@ def _most_growth(j: int, r: Floats, scratch: Scratch) -> float:
 
 @hot
 def _choose(
-    learners: Learners, r: Floats, n: int, scratch: Scratch, gains: Floats, best: int
+    learners: Learners, r: Floats, n: int, moved: float, scratch: Scratch, gains: Floats, best: int
 ) -> int:
     """The learner that gains most, given the last one. Most are seen to lose without a fit."""
     last = best
     gains[best] = _fit(learners, best, r, n, scratch)
     for j in range(len(gains)):
-        if j == last or (learners.size and gains[j] + _most_growth(j, r, scratch) <= gains[best]):
+        if j == last:
+            continue
+        if not learners.size:  # a slope changes by no more than the residuals have moved
+            gains[j] = (np.sqrt(gains[j]) + moved) ** 2
+        if gains[j] + (_most_growth(j, r, scratch) if learners.size else 0) <= gains[best]:
             continue
         gains[j] = _fit(learners, j, r, n, scratch)
         best, loser = (j, best) if gains[j] > gains[best] else (best, j)
@@ -211,9 +215,13 @@ def boost(
             loss = max(f, 0) + np.log1p(np.exp(-abs(f))) - y[t] * f if logistic else (y[t] - f) ** 2
             losses[iteration] += loss
         if iteration < iterations:
+            moved = 0.0
             for t in range(n):
-                r[0, t] = y[t] - (1 / (1 + np.exp(-fitted[t])) if logistic else fitted[t])
-            best = chosen[iteration] = _choose(learners, r, n, scratch, latest, best)
+                residual = y[t] - (1 / (1 + np.exp(-fitted[t])) if logistic else fitted[t])
+                moved, r[0, t] = moved + (residual - r[0, t]) ** 2, residual
+            best = chosen[iteration] = _choose(
+                learners, r, n, np.sqrt(moved), scratch, latest, best
+            )
             gains[iteration] = latest[best]
             # Logistic loss bends by a quarter at most, so four times the gradient never overshoots.
             _add(learners, best, 4 * rate if logistic else rate, scratch, fitted)

@@ -92,6 +92,8 @@ class Method:
                     "Name the method yourself: harness.method(functools.partial(...), name=...)."
                 )
         given = {**self.defaults, **self.params, **params}
+        if self.naming == "methods" and isinstance(given["methods"], tuple):
+            given["methods"] = list(given["methods"])
         for key, value in given.items():
             if value is inspect.Parameter.empty:
                 raise HarnessError(
@@ -105,7 +107,9 @@ class Method:
                 raise HarnessError(f"{label(self.name, params)}: {error}") from None
         # By repr, because 0 == False, and yet box_cox=0 means logarithms.
         changed = {
-            k: v for k, v in given.items() if repr(v) != repr(self.defaults[k]) or k == self.naming
+            k: v
+            for k, v in given.items()
+            if repr(v) != repr(self.defaults[k]) or k == self.naming == "method"
         }
         return replace(self, params=changed)
 

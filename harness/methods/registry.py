@@ -76,7 +76,7 @@ def built_in(
 ) -> Callable[[F], F]:
     """Register one of the harness's own methods.
 
-    `wraps` is a wrapper's default `method`. A parameter `methods` names the members.
+    `wraps` is a wrapper's default `method`. A parameter `methods` replaces the `members`.
     """
 
     def register(function: F) -> F:
@@ -86,8 +86,10 @@ def built_in(
             defaults = {**declared.defaults, "method": wraps}
             declared = replace(declared, naming="method", defaults=defaults)
         if schedule:
-            naming = "methods" if "methods" in declared.defaults else None
-            declared = replace(declared, naming=naming, schedule=schedule)
+            declared = replace(declared, schedule=schedule)
+        if "methods" in declared.defaults:
+            defaults = {**declared.defaults, "methods": [*declared.members]}
+            declared = replace(declared, naming="methods", defaults=defaults)
         METHODS.built_in[declared.name] = declared
         return function
 

@@ -39,7 +39,9 @@ class Stationary(NamedTuple):
         difference = len(y) > 3 and (bool(has_unit_root(y)) if difference is None else difference)
         x = np.diff(y) if difference else y
         unit = x.std() * (np.ptp(x) > 1e-13 * np.abs(y).max())
-        return cls((x - x.mean()) / (unit or np.inf), x.mean(), unit, y[-1] if difference else None)
+        # Rounded, for an optimiser on a flat likelihood would turn the data's unit into a forecast.
+        values = np.round((x - x.mean()) / (unit or np.inf), 8)
+        return cls(values, x.mean(), unit, y[-1] if difference else None)
 
     @property
     def suffix(self) -> str:

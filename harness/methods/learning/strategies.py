@@ -22,6 +22,8 @@ Stepwise = Callable[[Floats, Sequence[Floats]], tuple[Floats, str]]
 # From a prepared series, the horizon and the orders: its continuation, and the model's name.
 Strategy = Callable[[Floats, int, Sequence[int]], tuple[Floats, str]]
 
+_MOST_HELD_OUT = 1000  # rows in a fold; a longer series is thinned evenly
+
 
 @dataclass(frozen=True)
 class Tuner:
@@ -38,12 +40,11 @@ class Tuner:
         """The model, and its order. If `optional`, that is 0 where predicting zero does best."""
         losses, nothing = np.zeros((len(orders), len(self.settings))), 0.0
         for rows in training_sizes(len(y), self.folds) if losses.size > 1 or optional else ():
-            nothing += np.square(y[rows:]).sum()
+            held = slice(rows, len(y), (len(y) - rows) // _MOST_HELD_OUT + 1)
+            nothing += np.square(y[held]).sum()
             for i, order in enumerate(orders):
                 predict = self._fit(self.settings, inputs[:rows, :order], y[:rows])
-                losses[i] += np.square(predict(inputs[rows : len(y), :order]) - y[rows:]).sum(
-                    axis=1
-                )
+                losses[i] += np.square(predict(inputs[held, :order]) - y[held]).sum(axis=1)
         if optional and not losses.min() < nothing:
             return lambda new: np.zeros(len(new)), 0
         # A tie goes to the earlier, which is the simpler, and not to rounding.

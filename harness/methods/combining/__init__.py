@@ -1,0 +1,1 @@
+"""Methods that are made from other methods' forecasts."""

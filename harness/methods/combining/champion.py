@@ -1,0 +1,138 @@
+"""The strongest built-in: a combination that learns, across series, how its members err."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from harness.arrays import Floats, Ints
+from harness.methods.combining import network
+from harness.methods.combining.combination import with_mean_spread
+from harness.methods.combining.examples import Examples, examples
+from harness.methods.contract import Forecast, Members, simplified
+from harness.methods.learning.pooling import trees
+from harness.methods.registry import built_in
+from harness.methods.threads import one_thread
+
+# Each member's weight in the base forecast. The others only inform its correction.
+_MEMBERS = {
+    "dotm": 0.5, "arima": 0.25, "bagged_ets(members=8)": 0.25, "ets_average": 0,
+    "ets(box_cox=True)": 0, "theta": 0, "comb": 0, "stl_ets": 0, "naive2": 0,
+}  # fmt: skip
+_WEIGHTS = np.array([*_MEMBERS.values()])
+_ANCHOR = 0.2  # the first member's share of the final forecast
+_BACKTESTS, _NETWORKS = 20, 3
+# A group's series share their booms and slumps. Turning some examples upside down keeps the
+# learners from taking those few events for a law.
+_MIRRORED = 0.3
+_FEWEST_SERIES, _MOST_SERIES, _MOST_EXAMPLES = 40, 3000, 150_000
+
+Predict = Callable[[Floats], Floats]
+
+
+def _schedule(horizon: int, params: Mapping[str, Any]) -> Ints:
+    """Close together near the origin, and reaching four horizons back."""
+    order = np.arange(_BACKTESTS, 0, -1)
+    return np.maximum(np.round(4 * horizon * (order / _BACKTESTS) ** 1.4), order).astype(np.int64)
+
+
+def _inputs(found: Examples) -> Floats:
+    return np.concatenate([found.unsigned, found.signed], axis=2).reshape(found.base.size, -1)
+
+
+class _Corrector:
+    """Trees and networks, averaged, under an absolute loss that weighs MASE and sMAPE alike."""
+
+    def __init__(
+        self, found: Examples, rows: Ints, levels: Floats, rng: np.random.Generator
+    ) -> None:
+        x, y = _inputs(found)[rows], found.corrections.ravel()[rows]
+        costs = found.scaled.ravel()[rows], found.relative.ravel()[rows]
+        weights = sum(cost / (cost @ np.abs(y).clip(1e-9, 10)) for cost in costs) * len(y)
+        signs, mirrored = np.where(rng.random(len(y)) < _MIRRORED, -1, 1), x.copy()
+        mirrored[:, found.unsigned.shape[2] :] *= signs[:, None]
+        leaf, training = max(len(y) // 250, 100), (mirrored, y * signs, np.asarray(weights))
+        forest = trees(
+            rng,
+            120,
+            learning_rate=0.08,
+            max_leaf_nodes=16,
+            min_samples_leaf=leaf,
+            max_features=0.3,
+            max_bins=63,
+        )
+        with one_thread():
+            self._trees = forest.fit(*training).predict
+            self._networks = [network.train(*training, rng) for _ in range(_NETWORKS)]
+            if len(levels):
+                misses = y - self.correction(x)
+                logs = np.log(np.abs(misses) + 0.01)
+                self._log_width = network.train(x, logs - logs.mean(), np.ones(len(y)), rng)
+                median, *others = np.quantile(misses / np.exp(self._log_width(x)), [0.5, *levels])
+                self._deviates = np.array(others) - median
+
+    def correction(self, x: Floats) -> Floats:
+        return (self._trees(x) + np.mean([predict(x) for predict in self._networks], axis=0)) / 2
+
+    def spread(self, x: Floats) -> Floats:
+        return np.exp(self._log_width(x).clip(-5, 5))[:, None] * self._deviates
+
+
+@built_in(panel=True, members=list(_MEMBERS), schedule=_schedule)
+def champion(
+    series: Sequence[Floats],
+    horizon: int,
+    period: int,
+    targets: Ints,
+    quantiles: Floats,
+    members: Members,
+    rng: np.random.Generator,
+) -> Forecast:
+    """DOTM, ARIMA and bagged ETS, corrected by what backtests of the whole group show."""
+
+    def examples_of(chosen: Ints, backtests: bool) -> Examples:
+        with np.errstate(all="ignore"), one_thread():
+            return examples(
+                [series[i] for i in chosen], members[chosen], _WEIGHTS, period, backtests
+            )
+
+    forecasts, model = members.forecasts[targets], "corrected"
+    points = np.einsum("m,nms->ns", _WEIGHTS, forecasts)
+    spreads = np.zeros((*points.shape, len(quantiles)))
+    # A series that its members have always forecast exactly teaches nothing, and needs nothing.
+    missed = np.abs(members.actuals - np.einsum("m,nkms->nks", _WEIGHTS, members.backtests))
+    sizes = np.array([np.abs(y).max() for y in series])
+    varies = np.array([np.ptp(y) > 0 for y in series])
+    errs = (missed > 1e-9 * sizes[:, None, None]).any(axis=(1, 2))
+    teachers = np.flatnonzero(errs & np.array([len(y) > 5 for y in series]))
+    learnt = (errs | (varies & np.isnan(missed).all(axis=(1, 2))))[targets] & (
+        len(teachers) >= _FEWEST_SERIES
+    )
+
+    if learnt.any():
+        found = examples_of(np.sort(rng.permutation(teachers)[:_MOST_SERIES]), backtests=True)
+        rows = rng.permutation(np.flatnonzero(np.isfinite(found.corrections)))[:_MOST_EXAMPLES]
+        corrector = _Corrector(found, rows, quantiles, rng)
+        for block in np.array_split(np.flatnonzero(learnt), learnt.sum() // _MOST_SERIES + 1):
+            found = examples_of(targets[block], backtests=False)
+            with one_thread():
+                points[block] += found.unit * corrector.correction(x := _inputs(found)).reshape(
+                    -1, horizon
+                )
+                if len(quantiles):
+                    spreads[block] = found.unit[..., None] * corrector.spread(x).reshape(
+                        len(block), horizon, -1
+                    )
+            points[block] += _ANCHOR * (forecasts[block, 0] - points[block])
+    else:
+        model = simplified("combination", f"under {_FEWEST_SERIES} series to learn from")
+
+    lowest = np.array([[series[i].min()] for i in targets])
+    points = np.maximum(points, np.where(lowest >= 0, lowest / 4, -np.inf))
+    spreads += points[..., None]
+    for i in np.flatnonzero(~learnt) if len(quantiles) else ():
+        spreads[i] = with_mean_spread(points[i], forecasts[i], members.quantiles[targets[i]])
+    spreads = np.maximum(spreads, np.where(lowest >= 0, 0, -np.inf)[..., None])
+    return Forecast(
+        points, spreads, [model if own or not learnt.any() else "combination" for own in learnt]
+    )

@@ -1,0 +1,177 @@
+"""Combinations of any methods' forecasts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harness.arrays import Floats, Ints
+from harness.errors import HarnessError, unknown, whole_number
+from harness.methods import arima
+from harness.methods.contract import Forecast, Members, simplified
+from harness.methods.registry import built_in
+
+_EXTRA_BACKTESTS = 24  # beyond the horizon, so that the last step has as many errors
+_ROWS_PER_WEIGHT = 3
+
+
+class Sample(NamedTuple):
+    """Backtest points, each a member's departure from the members' mean, in units of its step."""
+
+    departures: Floats  # a column per member
+    means: Floats
+    errors: Floats  # of the mean
+    ones: Floats  # what a constant is, in those units
+    times: Floats  # of the target, from the origin
+    weights: Floats
+
+
+class TooFew(Exception):
+    pass
+
+
+def _regress(columns: Callable[[Sample], Floats]) -> Callable[[Sample, Sample], Floats]:
+    """Least squares. Of equally good weights, as with twin members, the nearest to equal ones."""
+
+    def correction(past: Sample, new: Sample) -> Floats:
+        x, root = columns(past), np.sqrt(past.weights)
+        if len(x) < _ROWS_PER_WEIGHT * x.shape[1]:
+            raise TooFew
+        return columns(new) @ np.linalg.lstsq(x * root[:, None], past.errors * root, rcond=1e-8)[0]
+
+    return correction
+
+
+def _inverse_error(past: Sample, new: Sample) -> Floats:
+    if len(past.errors) < _ROWS_PER_WEIGHT:
+        raise TooFew
+    weights = 1 / (past.weights @ np.square(past.errors[:, None] - past.departures) + 1e-20)
+    return new.departures @ weights / weights.sum()
+
+
+def _unrestricted(sample: Sample) -> Floats:
+    return np.column_stack([sample.departures, sample.means, sample.ones])
+
+
+def _drifting(sample: Sample) -> Floats:
+    return np.hstack([_unrestricted(sample), _unrestricted(sample) * sample.times[:, None]])
+
+
+def _serial(past: Sample, new: Sample) -> Floats:
+    """For one step. Errors so many steps ahead overlap, hence the MA terms."""
+    x, step = _unrestricted(past)[:, 1:-1], round(new.times[0]) + 1
+    if len(x) < _ROWS_PER_WEIGHT * (x.shape[1] + 2):
+        raise TooFew
+    rows = (past.times - past.times[0]).astype(np.int64)
+    errors, columns = (
+        np.full(-int(past.times[0]), np.nan),
+        np.zeros((-int(past.times[0]), x.shape[1])),
+    )
+    errors[rows], columns[rows] = past.errors, x
+    fit = arima.fit_or_simplify(errors, 1, columns, (1, 0, min(step - 1, len(x) // 10)), None, True)
+    return fit.forecast(step, _unrestricted(new)[:, 1:-1].repeat(step, axis=0))[-1:]
+
+
+def _trimmed(forecasts: Floats) -> Floats:
+    """Without the highest and lowest fifth, and at least one of each if there are three."""
+    cut = max(len(forecasts) // 5, len(forecasts) > 2)
+    return np.sort(forecasts, axis=0)[cut : len(forecasts) - cut].mean(axis=0)
+
+
+_FIXED: dict[str, Callable[[Floats], Floats]] = {
+    "mean": lambda forecasts: forecasts.mean(axis=0),
+    "median": lambda forecasts: np.median(forecasts, axis=0),
+    "trimmed": _trimmed,
+}
+# Each gives the correction to the members' mean.
+_ESTIMATED = {
+    "inverse_error": _inverse_error,
+    "bates_granger": _regress(lambda sample: sample.departures),
+    "granger_ramanathan": _regress(_unrestricted),
+    "time_varying": _regress(_drifting),
+    "serial": _serial,
+}
+
+
+def _estimate(y: Floats, members: Members, weights: str, by_step: bool, discount: float) -> Floats:
+    horizon, observed = members.forecasts.shape[1], y[~np.isnan(y)]
+    forecasts = np.concatenate([members.backtests, members.forecasts[None]]).transpose(0, 2, 1)
+    means, lags = forecasts.mean(axis=2), np.append(members.lags, 0)[:, None]
+    errors = np.vstack([members.actuals, np.full(horizon, np.nan)]) - means
+    # A fit to under a third of the history says little about a fit to all of it.
+    known = ~np.isnan(errors) & (3 * lags <= 2 * len(y))
+    spreads = np.sqrt(np.square(np.where(known, errors, 0)).sum(axis=0) / known.sum(axis=0).clip(1))
+    if not spreads.max() > 1e-12 * np.abs(observed).max():
+        if known.any():  # the mean has never erred
+            return means[-1]
+        raise TooFew
+    units = np.where(spreads > 1e-6 * spreads.max(), spreads, spreads.max())
+    times = np.arange(horizon, dtype=np.float64) - lags
+    whole = Sample(
+        (forecasts - means[..., None]) / units[:, None],
+        (means - observed[-1]) / units,
+        errors / units,
+        np.broadcast_to(units.max() / units, times.shape),
+        times,
+        discount ** -times.clip(max=0),
+    )
+    corrections = np.empty(horizon)
+    for steps in np.eye(horizon, dtype=bool) if by_step else [np.ones(horizon, dtype=bool)]:
+        past, new = (
+            Sample(*(part[cells] for part in whole))
+            for cells in (known & steps, (lags == 0) & steps)
+        )
+        corrections[steps] = _ESTIMATED[weights](past, new)
+    return means[-1] + units * corrections
+
+
+def with_mean_spread(point: Floats, forecasts: Floats, quantiles: Floats) -> Floats | None:
+    """Quantiles as far from `point` as the members' are from theirs, if any of them has some."""
+    having = ~np.isnan(quantiles).any(axis=(1, 2))
+    if not (quantiles.size and having.any()):
+        return None
+    return np.sort(point[:, None] + (quantiles - forecasts[:, :, None])[having].mean(axis=0))
+
+
+def _schedule(horizon: int, params: Mapping[str, Any]) -> Ints:
+    count = params["backtests"] or horizon + _EXTRA_BACKTESTS
+    return np.arange(count * (params["weights"] in _ESTIMATED), 0, -1)
+
+
+def _check(
+    methods: Any, weights: str, backtests: int | None, by_step: bool, discount: float
+) -> None:
+    if not (isinstance(methods, list) and methods):
+        raise HarnessError(f"methods must be a list, such as ['ets', 'theta']; got {methods!r}.")
+    if weights not in (known := [*_FIXED, *_ESTIMATED]):
+        raise unknown("kind of weights", weights, known)
+    whole_number("backtests", 1 if backtests is None else backtests)
+    if not (isinstance(by_step, bool) and isinstance(discount, int | float) and 0 < discount <= 1):
+        raise HarnessError("by_step must be True or False, and discount above 0 and at most 1.")
+
+
+@built_in(missing=True, check=_check, schedule=_schedule, members=["ets", "arima", "theta", "dotm"])
+def combination(
+    y: Floats,
+    horizon: int,
+    period: int,
+    members: Members,
+    methods: Sequence[str] = (),
+    weights: str = "mean",
+    backtests: int | None = None,
+    by_step: bool = False,
+    discount: float = 1.0,
+) -> Forecast:
+    """Any methods' forecasts, averaged or weighted by how they did at earlier origins."""
+    point, model = _FIXED.get(weights, _FIXED["mean"])(members.forecasts), weights
+    if weights in _ESTIMATED:
+        try:
+            weighted = _estimate(y, members, weights, by_step or weights == "serial", discount)
+            reach = np.ptp(members.forecasts, axis=0) + np.nanmax(y) - np.nanmin(y)
+            if (np.abs(weighted - point) <= reach).all():
+                point = weighted
+            else:
+                model = simplified("mean", "explosive weights")
+        except TooFew:
+            model = simplified("mean", "too few backtests")
+    return Forecast(point, with_mean_spread(point, members.forecasts, members.quantiles), model)

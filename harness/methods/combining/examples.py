@@ -1,0 +1,167 @@
+"""What `champion` learns from: an example for each series, origin and step.
+
+Every input of an example is computed from the values before its own origin, in that series' own
+unit, so a backtest looks just like the real forecast.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.arrays import Floats, Ints
+from harness.methods.contract import Members
+
+_SHORTEST = 4  # values before a backtest's origin
+_ALL = 10**9  # as the length of a window
+
+
+class Examples(NamedTuple):
+    """Arrays go by origin (of any series) and step. A forecast is `base` + `unit` * correction."""
+
+    unsigned: Floats  # inputs, on a last axis, that stay as they are if the series is mirrored
+    signed: Floats  # and those that change sign
+    base: Floats
+    unit: Floats
+    corrections: Floats  # the right ones; NaN where the actual is not known
+    # What an error of one unit costs in MASE, and in sMAPE.
+    scaled: Floats
+    relative: Floats
+
+
+class _Histories:
+    """Some series, end to end, each cut at several origins."""
+
+    def __init__(self, series: Sequence[Floats], which: Ints, lags: Ints) -> None:
+        lengths = np.array([len(y) for y in series])
+        self.sizes = np.array([np.abs(y).mean() or 1.0 for y in series])
+        self.values = np.concatenate(series) / self.sizes.repeat(
+            lengths
+        )  # so that they can be summed
+        self.starts, self.cuts = (
+            (np.cumsum(lengths) - lengths)[which],
+            np.cumsum(lengths)[which] - lags,
+        )
+
+    def back(self, steps: Ints) -> Floats:
+        return self.values[np.maximum(self.cuts[:, None] - 1 - steps, self.starts[:, None])]
+
+    def mean(self, terms: Floats, window: int = _ALL, skip: int = 0) -> Floats:
+        """Over each history's last `window` terms, but for its first `skip`. A column."""
+        sums, first = (
+            np.append(0, np.cumsum(terms)),
+            np.maximum(self.cuts - window, self.starts + skip),
+        )
+        first = np.minimum(first, self.cuts)
+        return ((sums[self.cuts] - sums[first]) / (self.cuts - first))[:, None]
+
+
+def _track_record(forecasts: Floats, base: Floats, actuals: Floats, lags: Ints) -> list[Floats]:
+    """By series, origin and step, from the earlier origins' errors that were known by then: the
+    members weighted by their skill, the base's revision since the last origin, and its bias."""
+    horizon = base.shape[2]
+    steps = np.arange(1, horizon + 1)
+    known = (steps - lags[:, None] <= -lags[:, None, None]) / np.sqrt(steps)
+    errors = np.nan_to_num(
+        actuals[..., None] - np.concatenate([forecasts, base[..., None]], axis=3)
+    )
+    totals = np.einsum("qks,nksm->nqm", known, np.abs(errors), optimize=True)
+    bias = np.einsum("qks,nks->nq", known, errors[..., -1], optimize=True) / totals[..., -1]
+    skill = (totals[..., -1:] / (totals[..., :-1] + 1e-6 * totals[..., -1:])) ** 4
+    weighted = np.einsum("nqsm,nqm->nqs", forecasts, skill / skill.sum(axis=2, keepdims=True))
+    revision = np.full_like(base, np.nan)
+    for q, apart in enumerate(-np.diff(lags), 1):
+        if apart < horizon:
+            shared = np.minimum(steps - 1 + apart, horizon - 1)
+            revision[:, q] = base[:, q - 1, shared] - base[:, q, shared - apart]
+    return [weighted - base, revision, bias[..., None]]
+
+
+def examples(
+    series: Sequence[Floats], members: Members, weights: Floats, period: int, backtests: bool
+) -> Examples:
+    """Of the backtests, or else of each series' forecast. `weights` make the base of the members."""
+    count, horizon, lags = len(series), members.forecasts.shape[2], np.append(members.lags, 0)
+    forecasts = np.concatenate([members.backtests, members.forecasts[:, None]], axis=1).swapaxes(
+        2, 3
+    )
+    actuals = np.concatenate([members.actuals, np.full((count, 1, horizon), np.nan)], axis=1)
+    lengths = np.array([len(y) for y in series])[:, None] - lags
+    which, origin = np.nonzero(
+        (lengths >= _SHORTEST) & (lags > 0) if backtests else (lengths > 0) & (lags == 0)
+    )
+    past = _Histories(series, which, lags[origin])
+    size, everywhere = past.sizes[which, None], forecasts @ weights
+    skilled, revision, bias = (
+        part[which, origin] for part in _track_record(forecasts, everywhere, actuals, lags)
+    )
+    each, base = forecasts[which, origin] / size[..., None], everywhere[which, origin] / size
+
+    y, mean, cycle, recent = past.values, past.mean, max(period, 2), max(2 * period, 6)
+    change, yearly = y - np.roll(y, 1), y - np.roll(y, period)
+
+    def typical(window: int) -> tuple[Floats, Floats]:
+        """The mean change over a step, and over a cycle, which leans on that while it has few."""
+        step, pairs = (
+            mean(np.abs(change), window, 1),
+            np.clip(lengths[which, origin, None] - period, 0, window),
+        )
+        return step, (np.nan_to_num(mean(np.abs(yearly), window, period)) * pairs + 3 * step) / (
+            pairs + 3
+        )
+
+    (step, scale), (step_lately, scale_lately), level = (
+        typical(_ALL),
+        typical(recent),
+        mean(np.abs(y), cycle),
+    )
+    usual = np.nan_to_num(scale + scale_lately) / 2 + 0.003 * level + 1e-12
+    steps = np.arange(1, horizon + 1)
+    unit, same_season = usual * np.sqrt(1 + (steps - 1) / period), -steps % period
+    last, before, earlier = past.back(np.arange(3)).T[:, :, None]
+    now, ahead = mean(y, period), base.mean(axis=1, keepdims=True)
+
+    unsigned = [
+        steps,
+        usual / level,
+        step_lately / step,
+        scale_lately / scale,
+        step / scale,
+        np.sqrt(mean(yearly**2, skip=period)) / scale,
+        mean(change * np.roll(change, 1), skip=2) / mean(change**2, skip=1),
+        mean(yearly * np.roll(yearly, period), skip=2 * period) / mean(yearly**2, skip=period),
+        each.std(axis=2) / unit,
+    ]
+    moves = [
+        *(mean(yearly, window, period) for window in (_ALL, recent, cycle, max(period // 4, 1))),
+        *(last - now, last - before, before - earlier, now - mean(y), now - mean(y, 3 * cycle)),
+        *(base[:, -1:] - base[:, :1], ahead - now),
+    ]
+    rivals = [
+        *(last, now, mean(y), ahead, last + steps * mean(change, skip=1)),
+        *(past.back(same_season + cycles * period) for cycles in range(3)),
+        *each.transpose(2, 0, 1),
+    ]
+    signed = [
+        *(move / usual for move in moves),
+        *((rival - base) / unit for rival in rivals),
+        *(skilled / size / unit, revision / size / unit, bias, mean(np.sign(yearly), skip=period)),
+    ]
+    actual = actuals[which, origin] / size
+    return Examples(
+        _stacked(unsigned, base),
+        _stacked(signed, base),
+        base * size,
+        unit * size,
+        (actual - base) / unit,
+        unit / np.fmax(scale, unit / 20),
+        np.fmin(2 * unit / (np.abs(actual) + np.abs(base)), 5),
+    )
+
+
+def _stacked(inputs: Sequence[Floats | Ints], like: Floats) -> Floats:
+    """With 0 for what a history is too short or too flat to have."""
+    stacked = np.empty((*like.shape, len(inputs)), np.float32)
+    for position, values in enumerate(inputs):
+        stacked[:, :, position] = np.nan_to_num(values, posinf=0, neginf=0).clip(-1e6, 1e6)
+    return stacked  # type: ignore[return-value]
