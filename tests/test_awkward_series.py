@@ -19,6 +19,8 @@ VARIANTS = [
     "arima(order=(1, 1, 1), seasonal_order=(0, 1, 1))",
     "arima(stepwise=False)",
     "ar(order=12)",
+    "combination(methods=['ses', 'theta', 'drift'], weights='granger_ramanathan')",
+    "combination(methods=['ses', 'theta'], weights='serial', backtests=30)",
     "trend_regression(detect=True)",
     "garch(in_mean=True, errors='t')",
     "recursive(learner='pls', prepare='log')",
@@ -89,7 +91,25 @@ def test_the_forecast_scales_with_the_series(method, factor):
         assert_allclose(scaled, harness.forecast(method, y, HORIZON, 12), atol=0.03)
 
 
-@every_method
+SLOW_WHEN_LONG = (
+    "bagged",
+    "boost",
+    "champion",
+    "combination",
+    "gamboost",
+    "markov",
+    "rectify",
+    "trend",
+)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * name.startswith(SLOW_WHEN_LONG))
+        for name in (*METHODS.built_in, *VARIANTS)
+    ],
+)
 def test_40000_values(method, rng):
     y = 1000 + np.resize(CYCLE, 40_000) + rng.normal(size=40_000)
     assert_allclose(harness.forecast(method, y, HORIZON, 12), 1020, atol=25)

@@ -6,6 +6,7 @@ import queue
 import sys
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -199,7 +200,8 @@ class OnDask:
 
     def submit(self, ticket: int, task: Task) -> None:
         only = {"workers": list(self._threads), "allow_other_workers": True} if self._unfit else {}
-        with self._talking():
+        with self._talking(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # a panel cannot be split
             future = self._futures[ticket] = self._client.submit(
                 self._entry,
                 pickle.dumps(task, pickle.HIGHEST_PROTOCOL),

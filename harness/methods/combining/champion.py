@@ -1,6 +1,6 @@
 """The strongest built-in: a combination that learns, across series, how its members err."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,6 @@ _BACKTESTS, _NETWORKS = 20, 3
 # learners from taking those few events for a law.
 _MIRRORED = 0.3
 _FEWEST_SERIES, _MOST_SERIES, _MOST_EXAMPLES = 40, 3000, 150_000
-
-Predict = Callable[[Floats], Floats]
 
 
 def _schedule(horizon: int, params: Mapping[str, Any]) -> Ints:
@@ -64,18 +62,29 @@ class _Corrector:
         with one_thread():
             self._trees = forest.fit(*training).predict
             self._networks = [network.train(*training, rng) for _ in range(_NETWORKS)]
+            self._deviates = levels
             if len(levels):
-                misses = y - self.correction(x)
+                misses = y - self._correct(x, found.anchors.ravel()[rows])
                 logs = np.log(np.abs(misses) + 0.01)
                 self._log_width = network.train(x, logs - logs.mean(), np.ones(len(y)), rng)
                 median, *others = np.quantile(misses / np.exp(self._log_width(x)), [0.5, *levels])
                 self._deviates = np.array(others) - median
 
-    def correction(self, x: Floats) -> Floats:
-        return (self._trees(x) + np.mean([predict(x) for predict in self._networks], axis=0)) / 2
+    def forecast(self, found: Examples) -> tuple[Floats, Floats]:
+        """The points, and how far from them each quantile lies."""
+        x, shape = _inputs(found), found.base.shape
+        with one_thread():
+            corrections = self._correct(x, found.anchors.ravel()).reshape(shape)
+            widths = (
+                np.exp(self._log_width(x).clip(-5, 5)).reshape(shape) if len(self._deviates) else 1
+            )
+        return found.base + found.unit * corrections, (found.unit * widths)[
+            ..., None
+        ] * self._deviates
 
-    def spread(self, x: Floats) -> Floats:
-        return np.exp(self._log_width(x).clip(-5, 5))[:, None] * self._deviates
+    def _correct(self, x: Floats, anchors: Floats) -> Floats:
+        learnt = (self._trees(x) + np.mean([predict(x) for predict in self._networks], axis=0)) / 2
+        return learnt + _ANCHOR * (anchors - learnt)
 
 
 @built_in(panel=True, members=list(_MEMBERS), schedule=_schedule)
@@ -114,16 +123,7 @@ def champion(
         rows = rng.permutation(np.flatnonzero(np.isfinite(found.corrections)))[:_MOST_EXAMPLES]
         corrector = _Corrector(found, rows, quantiles, rng)
         for block in np.array_split(np.flatnonzero(learnt), learnt.sum() // _MOST_SERIES + 1):
-            found = examples_of(targets[block], backtests=False)
-            with one_thread():
-                points[block] += found.unit * corrector.correction(x := _inputs(found)).reshape(
-                    -1, horizon
-                )
-                if len(quantiles):
-                    spreads[block] = found.unit[..., None] * corrector.spread(x).reshape(
-                        len(block), horizon, -1
-                    )
-            points[block] += _ANCHOR * (forecasts[block, 0] - points[block])
+            points[block], spreads[block] = corrector.forecast(examples_of(targets[block], False))
     else:
         model = simplified("combination", f"under {_FEWEST_SERIES} series to learn from")
 

@@ -23,6 +23,7 @@ class Examples(NamedTuple):
     signed: Floats  # and those that change sign
     base: Floats
     unit: Floats
+    anchors: Floats  # the corrections that give the first member's forecast
     corrections: Floats  # the right ones; NaN where the actual is not known
     # What an error of one unit costs in MASE, and in sMAPE.
     scaled: Floats
@@ -80,7 +81,7 @@ def _track_record(forecasts: Floats, base: Floats, actuals: Floats, lags: Ints) 
 def examples(
     series: Sequence[Floats], members: Members, weights: Floats, period: int, backtests: bool
 ) -> Examples:
-    """Of the backtests, or else of each series' forecast. `weights` make the base of the members."""
+    """Of the backtests, or else of each series' forecast. `weights` make the members a base."""
     count, horizon, lags = len(series), members.forecasts.shape[2], np.append(members.lags, 0)
     forecasts = np.concatenate([members.backtests, members.forecasts[:, None]], axis=1).swapaxes(
         2, 3
@@ -153,6 +154,7 @@ def examples(
         _stacked(signed, base),
         base * size,
         unit * size,
+        (each[:, :, 0] - base) / unit,
         (actual - base) / unit,
         unit / np.fmax(scale, unit / 20),
         np.fmin(2 * unit / (np.abs(actual) + np.abs(base)), 5),
