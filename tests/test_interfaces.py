@@ -133,7 +133,7 @@ def test_a_submission_that_does_not_import_is_reported_and_the_rest_run():
         (["run", "m3", "-m", "ets(model='XYZ')"], "Cannot read the ETS model"),
         (["run", "m3", "-m", "missing.py"], "There is no file missing.py"),
         (["run", "m3", "-m", "a.py", "-m", "b.py"], "Two functions are named 'twin'"),
-        (["run", "m3", "--metrics", "mse"], "Unknown metric 'mse'"),
+        (["run", "m3", "--metrics", "smap"], "Did you mean 'smape'?"),
         (["run", "m3", "--horizon", "500"], "Give a shorter --horizon"),
         (["run", "m3", "--limit", "0"], "limit must be a whole number"),
         (["run", "m3", "--workers", "0", "--timeout", "1"], "Drop --timeout or --workers 0"),
