@@ -83,6 +83,7 @@ def update(
         journal.discard(label)
     for label in reprieved:
         progress.say(f"Discarded the unfinished work of {label}. --drop again removes its row too.")
+    interrupted = set(journal.records())
     todo = reuse.plan(
         wanted, stored, journal, windows, request.resume, resources.timeout, progress.say
     )
@@ -93,13 +94,18 @@ def update(
         label = member.method.label
         if label in todo and wanted[label]["code"] == member.code:
             return Keyed.of(windows, journal.read(label, windows.shape))
-        if label in todo or reuse.why_not_stored(member, stored, request.resume):
+        # An interrupted command may have been running the member afresh.
+        trusting = request.resume and (label in wanted or not interrupted)
+        if label in todo or reuse.why_not_stored(member, stored, trusting):
             return None
         return Keyed.of(windows, outcomes.read(label))
 
     with _advising_to_resume():
         busy, seed = [entrants[label] for label in todo], request.empty["protocol"]["seed"]
-        store = Store(folder.members, request.resume, entered)
+        store = Store(folder.members, entered)
+        store.discard_stale(
+            [part for entrant in busy for part in entrant.family()[1:]], request.resume
+        )
         job = dispatch.Job(windows, busy, todo, journal)
         dispatch.forecast_all(job, store, seed, resources, progress)
 

@@ -74,8 +74,8 @@ class Workspace:
                     methods.append(self._find(name).with_params(params))
                 else:
                     methods.append(self._function(spec))
-        _refuse_namesakes(methods)
         ready = [self._with_inner(method.with_params({})) for method in methods]
+        _refuse_namesakes([part for method in ready for part in method.family()])
         return list({method.label: method for method in ready}.values())
 
     def one(self, spec: MethodSpec) -> Method:
@@ -230,6 +230,10 @@ def _refuse_namesakes(entries: Sequence[Method] | Sequence[Metric]) -> None:
             is not getattr(entry.function, "__globals__", 0)
         )
         if other.function is not entry.function and not (copies or adapters.same(other, entry)):
+            if getattr(entry, "title", None):
+                raise HarnessError(
+                    f"Two models are labelled {entry.name}. Give one an alias or name."
+                )
             raise HarnessError(
                 f"Two functions are named {entry.name!r}: at {places[0]} and at {places[1]}. "
                 "Rename one."

@@ -1,5 +1,6 @@
 """Members and backtests, the kinds of weights, and champion."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -171,10 +172,10 @@ def test_weights_use_nothing_after_the_origin_and_find_the_better_member(weights
 
 def reverting(rng, count, n=30):
     """Series whose trends give out, which no one of them can show."""
-    time = np.arange(n)
+    steps = np.arange(n)
     return [
         10 ** rng.normal(2, 1)
-        * (1 + 0.3 * np.sin(time / 3 + rng.uniform(0, 7)) + 0.02 * rng.normal(size=n))
+        * (1 + 0.3 * np.sin(steps / 3 + rng.uniform(0, 7)) + 0.02 * rng.normal(size=n))
         for _ in range(count)
     ]
 
@@ -209,3 +210,58 @@ def test_with_few_series_champion_is_a_plain_combination_and_says_so(rng):
     wide = run.forecasts.pivot(index=["unique_id", "step"], columns="method", values="forecast")
     assert_allclose(wide.champion, wide.drop(columns="champion") @ [0.25, 0.25, 0.5])
     assert "champion used a simpler form for 3 forecasts (under 40 series" in run.show()
+
+
+def test_members_with_one_name_are_refused():
+    def entry(value):
+        def helper(y, horizon, period):
+            return [value] * horizon
+
+        return harness.method(
+            lambda y, horizon, period, members: members.forecasts[0],
+            members=[helper],
+            name=f"e{value}",
+        )
+
+    with pytest.raises(harness.HarnessError, match="Two functions are named 'helper'"):
+        harness.run(toy(), [entry(1), entry(2)], **HERE)
+
+
+def test_a_backtest_that_times_out_fails_that_series_until_it_is_made():
+    @harness.method
+    def moody(y, horizon, period):
+        time.sleep(60 * (y[0] == 1 and len(y) == 7 and Path("slow").exists()))
+        return [y[-1]] * horizon
+
+    Path("slow").touch()
+    data = panel_of(("g", 1, 1, [np.arange(10.0), np.arange(1.0, 11)]))
+    spec = "combination(methods=['moody', 'mean'], weights='inverse_error', backtests=4)"
+    run = harness.run(data, spec, workers=1, timeout=2)
+    assert run.failures.unique_id.tolist() == ["s1"]
+    assert "moody failed in a backtest: No forecast within 2 s" in run.failures.message[0]
+    Path("slow").unlink()
+    assert harness.run(data, spec, resume=True, **HERE).ok
+
+
+def test_resuming_does_not_bring_back_a_members_older_forecasts():
+    @harness.method
+    def reader(y, horizon, period):
+        if (text := Path("value").read_text()) == "stop":
+            raise KeyboardInterrupt
+        return [float(text)] * horizon
+
+    spec = "combination(methods=['reader'])"
+    Path("value").write_text("1")
+    harness.run(toy(), [reader, spec], **HERE)
+    Path("value").write_text("stop")
+    with pytest.raises(KeyboardInterrupt):
+        harness.run(toy(), spec, **HERE)
+    Path("value").write_text("2")
+    run = harness.run(toy(), spec, resume=True, **HERE)
+    assert set(run.forecasts.query("method == @spec").forecast) == {2}
+
+
+def test_champions_quantiles_survive_series_that_start_with_zeros(rng):
+    data = panel_of(("g", 3, 1, list(rng.poisson(0.25, (60, 24)))))
+    run = harness.run(data, "champion", quantiles=[0.5, 0.99], **HERE)
+    assert 1 < run.forecasts["q0.99"].median() < 8  # the truth is 2

@@ -67,6 +67,7 @@ def test_additive_noise_finds_the_cause_where_it_can(rng):
     assert stats.additive_noise(a, a + b).verdict == "either fits"
 
 
+@pytest.mark.slow
 def test_a_true_null_is_rejected_about_5_percent_of_the_time(rng):
     # CUSUM's bounds are asymptotic: at 60 values it rejects 1.8% of the time.
     for test, n in ((hsic, 60), (stats.cusum, 300), (lambda a, b: stats.chow(a, b, at=20), 60)):
@@ -97,3 +98,15 @@ def test_what_cannot_be_tested_is_refused():
     ):
         with pytest.raises(HarnessError, match=message):
             call()
+
+
+def test_cusum_uses_every_row_that_can_be_forecast(rng):
+    time = np.arange(600.0)
+    x, y = np.column_stack([time, time**2, time**3, time >= 450]), rng.normal(size=600)
+    path = stats.cusum(y, x).path.cusum
+    assert len(path) == 600 - 5
+    # The squares of recursive residuals add up to the whole regression's.
+    whole = sm.OLS(y, sm.add_constant(x / x.max(axis=0))).fit()
+    assert_allclose(stats.recursive_estimates(y, x).standard_errors.iloc[-1, 0], whole.bse[0])
+    with pytest.raises(HarnessError, match="rare dummy"):
+        stats.bootstrap_regression(y, time == 7, resamples=50)

@@ -296,3 +296,20 @@ def test_us_macro_is_statsmodels_data():
     wide = harness.read("us-macro").pivot(index="ds", columns="unique_id", values="y")
     assert wide.realgdp.tolist() == sm.datasets.macrodata.load_pandas().data.realgdp.tolist()
     assert str(wide.index[-1].date()) == "2009-07-01"
+
+
+def test_level_shifts_do_not_stand_in_for_a_trend():
+    y = sm.datasets.macrodata.load_pandas().data.realcons.to_numpy()
+    assert_allclose(harness.forecast("arima_outliers", y[:183], 4, 4), y[183:187], rtol=0.03)
+
+
+def test_var_uses_the_variables_named_and_survives_a_dummy(rng):
+    frame = long_frame([*var1(rng, 150).T, 1.0 * (np.arange(150) > 147)])
+    frame = frame[(frame.unique_id != "s1") | (frame.ds > "2007")]
+    run = harness.run(frame, ["var(variables=['s0', 's1'])"], horizon=1, **HERE)
+    assert run.scores.model.str[-8:].tolist()[:3] == ["2 series", "2 series", "3 series"]
+    assert run.ok
+    with pytest.raises(harness.HarnessError, match="needs the whole panel"):
+        harness.run(frame, "conformal(method='var')", horizon=1)
+    with pytest.raises(harness.HarnessError, match="collinear"):
+        var.fit(rng.normal(size=(50, 2)) @ [[1, 0, 1], [0, 1, 1]])

@@ -169,6 +169,11 @@ def test_nonlinear_learners_beat_the_linear_one(learner, rng):
     assert errors[0] < errors[1]
 
 
+def test_steps_without_a_model_hold_the_last_level():
+    forecast = harness.forecast("direct(prepare='none')", np.arange(14.0), 5)
+    assert_allclose(forecast, [14, 15, 15, 15, 15])
+
+
 def test_daily_outages_and_outliers_are_cleaned_away(rng):
     clean = seasonal_series(rng, 400, 7, noise=0.02)
     spoilt = clean.copy()
@@ -218,6 +223,9 @@ def test_statsforecast_models_forecast_as_they_do_alone(rng):
     assert ours.forecast["AutoETS(season_length=4)"].tolist() == alone["mean"].tolist()
     assert_allclose(ours["q0.9"]["AutoETS(season_length=4)"], alone["hi-80"])
     assert ours.forecast["SeasonalNaive(period)"].tolist() == y[-7:-4].tolist()
+    twins = [models.AutoRegressive(2), models.AutoRegressive(3)]
+    twins += [models.MSTL(4, models.AutoARIMA(d=d)) for d in (0, 1)]
+    assert len(harness.run(panel_of(("g", 3, 4, [y])), twins, workers=0).methods) == 4
 
 
 def test_sktime_forecasters_forecast_as_they_do_alone(rng):

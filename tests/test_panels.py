@@ -83,6 +83,9 @@ def test_the_other_series_are_covariates_of_a_target(rng):
 
     frame = staggered(rng, 3)
     run = harness.run(frame, copy, horizon=2, targets="s1", origins=2, stride=4, **HERE)
+    both = harness.run(frame, "glmboost", horizon=2, targets="s0,s1", **HERE).forecasts
+    alone = harness.run(frame, "glmboost", horizon=2, targets="s1", **HERE).forecasts
+    assert both.forecast[2:].tolist() == alone.forecast.tolist()
     wide = frame.pivot(index="ds", columns="unique_id", values="y").fillna(-1)
     assert_allclose(
         run.forecasts.forecast, wide.loc[run.scores.cutoff, ["s0", "s2"]].to_numpy().ravel()

@@ -129,7 +129,7 @@ def _locate(
             f"it after {ours}. Run it under the protocol that the forecasts were made for."
         )
     if not asked.all():
-        notes.append(f"{np.count_nonzero(~asked):,} rows at other origins were ignored")
+        notes.append(f"{np.count_nonzero(~asked):,} rows of other series or origins were ignored")
 
     steps = _steps(table, series, origins, rows, windows, reading, notes)
     outside = asked & ((steps < 1) | (origins + steps > panel.lengths[series]))

@@ -111,8 +111,8 @@ def _as_windows(given: Any) -> list[list[int]]:
     return sorted(listed, key=lambda pair: pair[1])
 
 
-def _as_targets(given: Any, panel: Panel) -> list[str] | None:
-    """The ids, in the panel's order. None if they are all of them."""
+def _as_targets(given: Any, panel: Panel) -> list[str]:
+    """The ids, in the panel's order."""
     ids = panel.ids.to_pylist()
     if isinstance(given, str) and given not in ids:
         given = [part.strip() for part in given.split(",")]
@@ -121,7 +121,7 @@ def _as_targets(given: Any, panel: Panel) -> list[str] | None:
         raise HarnessError("targets is empty. Name a series, or omit it to forecast all.")
     if absent := sorted(wanted.difference(ids)):
         raise unknown(f"target in {panel.name}:", absent[0], ids)
-    return [name for name in ids if name in wanted] if len(wanted) < len(ids) else None
+    return [name for name in ids if name in wanted]
 
 
 def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
@@ -179,7 +179,7 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
         origins = last[series] - (count - numbers) * strides[series]
         spans = np.full_like(origins, protocol.window) if protocol.window else None
     ends = np.where(scored | (not panel.has_times), last.clip(0), panel.lengths)
-    levels, targets = tuple(protocol.quantiles), scored if protocol.targets else None
+    levels, targets = tuple(protocol.quantiles), bool(protocol.targets)
     windows = Windows(panel, series, origins, numbers, spans, levels, ends, targets)
     before, after = windows.observed
     left_out = Counter({cause: count * int(scored.sum()) - len(windows)})

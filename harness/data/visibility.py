@@ -49,13 +49,13 @@ def _ticks(windows: Windows, rows: Ints) -> Ints:
 
 
 def predictors_of(windows: Windows, code: int) -> Ints:
-    """The series of a group that are no targets, if they can be laid beside those that are."""
+    """The series of a group, if the run names targets and they can be laid side by side."""
     panel = windows.panel
-    if windows.targets is None:
+    if not windows.has_targets:
         return np.empty(0, np.int64)
     own = panel.group_codes == code
     aligned = panel.has_times or np.ptp(panel.lengths[own]) == 0
-    return np.flatnonzero(own & ~windows.targets & aligned)
+    return np.flatnonzero(own & aligned)
 
 
 def beside(panel: Panel, others: Ints, series: int, start: int, origin: int) -> Floats:

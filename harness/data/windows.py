@@ -25,9 +25,9 @@ class Windows:
     numbers: Ints  # which of the protocol's origins each is, from 1 for the earliest
     spans: Ints | None = None  # methods see at most this many of the latest values
     levels: tuple[float, ...] = ()  # of the quantiles wanted
-    # By series: how many values others may ever see; and, if only some are forecast, which.
+    # By series: how many of its values a forecast of another may ever see.
     ends: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    targets: Bools | None = None
+    has_targets: bool = False
 
     def __len__(self) -> int:
         return len(self.series)

@@ -18,13 +18,14 @@ from harness.engine.journal import Journal
 from harness.engine.members import Found, Keyed, Store
 from harness.engine.planner import PROBES, Assignment, Planner
 from harness.engine.progress import Progress
-from harness.engine.settling import settle
 from harness.engine.task import Report, Task
 from harness.engine.work import Outcome, Status
 
 # A task that takes this many times longer than intended hands back what it has.
 _PATIENCE = 5.0
 _OUTPUT_SHOWN = 600
+_LIGHT_WINDOWS, _LIGHT_LENGTH = 2000, 50_000
+_TRIAL_SECONDS = 1.5  # about what a cluster takes to start, with its imports
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,21 @@ def forecast_all(
         def start() -> runners.Runner:
             return stack.enter_context(runners.start(resources, everyone, most, progress))
 
-        _Driver(start, store, seed, resources.timeout, progress).complete(job)
+        driver = _Driver(start, store, seed, resources.timeout, progress)
+        if resources == runners.Resources() and _is_light(job, everyone):
+            here = runners.start(runners.Resources(workers=0), everyone, most, progress)
+            driver.runner, driver.on_trial = stack.enter_context(here), True
+        driver.complete(job)
+
+
+def _is_light(job: Job, everyone: Sequence[Entrant]) -> bool:
+    """Whether it may well be done before a cluster is up. Only built-ins can do without a guard."""
+    trusted = all(entrant.method.built_in for entrant in everyone)
+    return (
+        trusted
+        and len(job.windows) <= _LIGHT_WINDOWS
+        and job.windows.lengths.max() <= _LIGHT_LENGTH
+    )
 
 
 @dataclass
@@ -68,6 +83,8 @@ class _Driver:
     seed: int
     timeout: float | None
     progress: Progress
+    on_trial: bool = False  # in this process, for as long as the work is quick
+    spent: float = 0.0
     tickets: "itertools.count[int]" = field(default_factory=itertools.count)
 
     @cached_property
@@ -98,7 +115,9 @@ class _Driver:
         for entrant, rows in pending.items():
             own = [[made[m.method.label] for m in entrant.members] for made in (now, earlier)]
             seconds = np.zeros(groups)
-            for parts, keys in zip(own, needs[entrant], strict=True):
+            at_origin, before = needs[entrant]
+            before = before if windows.levels else np.setdiff1d(before, at_origin)  # made only once
+            for parts, keys in zip(own, (at_origin, before), strict=True):
                 used = members.windows_at(keys, windows, ())
                 for part in parts:
                     costs = part.outcome.cpu_seconds[part.find(keys)[1]]
@@ -125,8 +144,7 @@ class _Driver:
             status = {label: outcome.status.copy() for label, outcome in outcomes.items()}
             self.complete(Job(windows, shared, status, self.store.journal(windows), outcomes))
             for member in shared:
-                settle(outcome := outcomes[member.method.label], windows, member.method.panel)
-                made[member.method.label] = Keyed.of(windows, outcome)
+                made[member.method.label] = Keyed.of(windows, outcomes[member.method.label])
         return made
 
     def _feed(self, job: Job, entrants: Sequence[Entrant], found: Mapping[str, Found]) -> None:
@@ -148,9 +166,9 @@ class _Driver:
             chunk = cutting.cut(*shown, [methods[m] for m in work.positions], self.seed, found)
             seconds = max(_PATIENCE * work.seconds, 2.0)
             in_flight[ticket := next(self.tickets)] = planner, work
-            self.runner.submit(
-                ticket, Task(self.runner.token, chunk, work.positions, seconds, self.timeout)
-            )
+            # Workers that begin with different methods compile their kernels side by side.
+            owed = dict(list(work.positions.items())[:: -1 if ticket % 2 else 1])
+            self.runner.submit(ticket, Task(self.runner.token, chunk, owed, seconds, self.timeout))
 
         with ExitStack() as stack:
             stack.callback(job.journal.flush)
@@ -158,6 +176,8 @@ class _Driver:
                 noun = "forecasts by members" if job.outcomes else "forecasts"
                 stack.enter_context(self.progress.counting(total, noun))
             while any(planner.remaining for planner in planners):
+                if self.on_trial and self.spent > _TRIAL_SECONDS:
+                    self.runner, self.on_trial = self.start(), False
                 slots, most = self.runner.capacity()
                 for planner in planners:
                     while len(in_flight) < most and (work := planner.next(slots)):
@@ -182,6 +202,7 @@ class _Driver:
         for label, outcome in report.outcomes.items():
             done = np.flatnonzero(outcome.status != Status.PENDING)
             rows, outcome = work.rows[work.positions[label][done]], outcome[done]
+            self.spent += outcome.cpu_seconds.sum()
             if label in found:
                 outcome.cpu_seconds += found[label].cpu_seconds[job.windows.group_codes[rows]]
             job.add(label, rows, outcome)

@@ -36,7 +36,8 @@ def files_of(manifest: Manifest) -> list[str]:
 
 def is_partial(manifest: Manifest) -> bool:
     """Whether only some of the data set's series are scored."""
-    return bool(manifest["protocol"]["limit"] or manifest["protocol"]["targets"])
+    limit, targets = (manifest["protocol"][key] for key in ("limit", "targets"))
+    return bool(limit or (targets and len(targets) < manifest["data"]["n_series"]))
 
 
 class Folder:

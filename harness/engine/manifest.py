@@ -106,7 +106,7 @@ def describe_method(entrant: Entrant, entered: bool) -> Record:
         "missing": method.missing,
         "panel": any(part.method.panel for part in entrant.family()),
         "pools": any(part.method.panel and not part.method.batch for part in entrant.family()),
-        "members": sorted({part.method.label for part in entrant.family()[1:]}),
+        "members": {part.method.label: part.code for part in entrant.family()[1:]},
         "code": entrant.code,
         "entered": entered,
         "file": f"{FORECASTS if entered else BASELINES}/{file_name(method.label)}.parquet",

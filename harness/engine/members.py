@@ -112,28 +112,46 @@ class Found:
         return found
 
     def faults(self, windows: Windows, rows: Ints) -> Outcome:
-        """For those rows: pending, unless a member has no forecast there."""
+        """For those rows: pending, unless a member has no forecast there, or lost a backtest."""
         outcome = Outcome.blank((len(rows), *windows.shape[1:]))
-        for member, now in zip(self.method.members, self.now, strict=True):
+        for member, now, earlier in zip(self.method.members, self.now, self.earlier, strict=True):
+            # An error in a backtest would recur; a timeout or a crash is a matter of luck.
+            if (lost := earlier.outcome.status >= Status.TIMEOUT).any():
+                spoilt = windows_at(earlier.keys[lost], windows, ())
+                hit = np.isin(windows.series[rows], spoilt.series)
+                if self.method.panel or (earlier.outcome.status == Status.PENDING).any():
+                    hit = np.isin(windows.group_codes[rows], spoilt.group_codes)
+                cause = earlier.outcome.notes[lost.argmax()]
+                outcome.status[hit] = Status.ERROR
+                outcome.notes[hit] = f"its member {member.label} failed in a backtest: {cause}"
             own = now.outcome[now.find(keys_of(windows, rows))[1]]
             for i in np.flatnonzero(own.status != Status.OK).tolist():
                 out = own.status[i] == Status.NOT_ENTERED
                 outcome.status[i] = Status.NOT_ENTERED if out else Status.ERROR
                 what = "is not entered" if out else "failed"
-                outcome.notes[i] = f"its member {member.label} {what}: {own.notes[i]}"
+                outcome.notes[i] = f"its member {member.label} {what}: {own.notes[i] or 'given up'}"
         return outcome
 
 
 class Store:
     """Members' forecasts, kept in a run's folder by the rules for all forecasts."""
 
-    def __init__(
-        self, folder: Path, resume: bool, entered: Callable[[Entrant], Keyed | None]
-    ) -> None:
+    def __init__(self, folder: Path, entered: Callable[[Entrant], Keyed | None]) -> None:
         """`entered` gives what the run itself has of a method, if that still holds."""
-        self._resume, self._entered = resume, entered
+        self._entered = entered
         self._journals = {kind: Journal(folder / kind) for kind in ("points", "quantiles")}
-        self._trusted: set[tuple[Journal, str]] = set()
+
+    def discard_stale(self, members: Collection[Entrant], resume: bool) -> None:
+        """Before any work, so that no interruption can leave them to be trusted."""
+        for journal in self._journals.values():
+            records = journal.records()
+            for member in members:
+                label, steady = (
+                    member.method.label,
+                    member.code and (member.method.built_in or resume),
+                )
+                if not (steady and records.get(label, {}).get("code") == member.code):
+                    journal.discard(label)
 
     def journal(self, windows: Windows) -> Journal:
         return self._journals["quantiles" if windows.levels else "points"]
@@ -141,14 +159,8 @@ class Store:
     def recall(self, member: Entrant, windows: Windows) -> Outcome:
         """What is known of those windows, with the rest pending."""
         label, journal = member.method.label, self.journal(windows)
-        record = {"label": label, "code": member.code}
-        steady = member.code and (member.method.built_in or self._resume)
-        if (journal, label) not in self._trusted and not (
-            steady and journal.records().get(label) == record
-        ):
-            journal.begin(record)
-        self._trusted.add((journal, label))
-
+        if label not in journal.records():
+            journal.begin({"label": label, "code": member.code})
         keys = keys_of(windows, slice(None)).ravel()
         outcome = journal.read(label, windows.shape, keys)
         if entered := self._entered(member):

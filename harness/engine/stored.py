@@ -36,7 +36,7 @@ class Stored:
 
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
-        self._held: dict[str, bytes] = {}
+        self._held: dict[str, pa.Buffer] = {}
 
     def hold(self) -> None:
         """Take the small files into memory, to outlast changes to the folder."""
@@ -44,8 +44,9 @@ class Stored:
         sizes, room = {name: self.folder.file(name).stat().st_size for name in present}, _HELD_BYTES
         for name in sorted(sizes, key=sizes.__getitem__):
             if (room := room - sizes[name]) > 0:
-                with self.open(name):
-                    self._held[name] = self.folder.file(name).read_bytes()
+                # In Arrow's own memory: its threads may let go of it after Python has shut down.
+                with self.open(name) as path, pa.OSFile(str(path)) as file:
+                    self._held[name] = file.read_buffer()
 
     @contextmanager
     def open(self, name: str) -> Iterator[Any]:

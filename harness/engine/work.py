@@ -60,7 +60,7 @@ class Chunk:
     levels: Floats
     # For methods that ask: each window's `past` and `future`, end to end.
     covariates: Covariates | None = None
-    n_predictors: int = 0  # the first so many of those are other series
+    n_predictors: int = 0  # the first so many of those are series of the group
     times: Any = None  # laid out like the values
     members: Mapping[str, Members] = field(default_factory=dict)  # by the label that they serve
 
@@ -74,11 +74,15 @@ class Chunk:
         if (given := self.covariates) is None or "covariates" not in method.supplied:
             return None
         rows = slice(self.offsets[position], self.offsets[position + 1])
-        first = 0 if method.predictors else self.n_predictors
+        columns = [
+            column
+            for column, name in enumerate(given.past_names)
+            if column >= self.n_predictors or (method.predictors and name != self.ids[position])
+        ]
         return Covariates(
-            given.past[rows, first:].copy(),
+            given.past[rows].take(columns, axis=1),
             given.future[position * self.horizon : (position + 1) * self.horizon].copy(),
-            given.past_names[first:],
+            tuple(given.past_names[column] for column in columns),
             given.future_names,
             self.times[rows] if method.dated else None,
         )
@@ -214,7 +218,7 @@ def _forecast_together(
     every = np.arange(len(positions if method.batch else chunk.ids))
     shown, targets = (positions, every) if method.batch else (every, positions)
     try:
-        call, rng = chunk.call(method, shown, targets), _seeded(method, chunk, positions[0])
+        call, rng = chunk.call(method, shown, targets), _seeded(method, chunk, shown[0])
         outcome.values[:, :, 0], quantiles, outcome.notes[:] = method.predict_panel(
             call, chunk.horizon, chunk.period, chunk.levels, rng
         )

@@ -1,6 +1,7 @@
 """Other libraries' models as methods. None of those libraries is imported here."""
 
 import functools
+import hashlib
 import inspect
 import re
 from dataclasses import replace
@@ -11,7 +12,6 @@ import numpy as np
 from harness.arrays import Floats, Ints
 from harness.errors import HarnessError, unknown, whole_number
 from harness.methods.contract import Covariates, Forecast
-from harness.methods.labels import label
 from harness.methods.learning import pooling, strategies
 from harness.methods.learning.learners import Learner, one_by_one
 from harness.methods.learning.strategies import Grid, Lags, Tuner
@@ -32,7 +32,7 @@ def adapt(model: Any) -> Method | None:
         return _method(functools.partial(_statsforecast, model), own or _describe(model))
     if "sktime" in libraries and hasattr(kind, "predict_quantiles"):
         return _method(functools.partial(_sktime, model), _describe(model))
-    if not isinstance(model, type) and hasattr(model, "fit") and hasattr(model, "predict"):
+    if hasattr(model, "fit") and hasattr(model, "predict"):
         return regression(model)
     return None
 
@@ -64,10 +64,15 @@ def regression(
     order, and the regressor's parameters among those in `grid`, by validation.
     """
     if isinstance(regressor, type) or not all(hasattr(regressor, a) for a in ("fit", "predict")):
-        raise HarnessError(f"A regressor is an object with fit and predict; got {regressor!r:.60}.")
+        raise HarnessError(
+            "A regressor is an instance with fit and predict, such as SVR(); "
+            f"got {regressor!r:.60}."
+        )
     if strategy not in _STRATEGIES:
         raise unknown("strategy", strategy, _STRATEGIES)
     strategies.check_lags(lags, prepare)
+    if isinstance(grid, dict):
+        grid = {key: v.tolist() if isinstance(v, np.ndarray) else v for key, v in grid.items()}
     options = {
         "grid": grid,
         "lags": lags,
@@ -100,13 +105,24 @@ def _describe(model: Any) -> str:
     """Its class, with the parameters that are not the default."""
     if isinstance(model, type):
         return f"{model.__name__}(period)" if _period_keyword(model) else model.__name__
-    given = {}
-    for key, parameter in inspect.signature(type(model)).parameters.items():
-        value = getattr(model, key, parameter.default)
-        if key != "alias" and repr(value) != repr(parameter.default) and value != {}:
-            given[key] = value
-    text = label(type(model).__name__, given)
-    return re.sub(r" at 0x\w+", "", " ".join(text.split()))
+    parameters, given = inspect.signature(type(model)).parameters.values(), {}
+    for parameter in (p for p in parameters if p.name != "alias" and p.kind < p.VAR_KEYWORD):
+        if not hasattr(model, parameter.name):  # only its state can tell it from another
+            state = repr({key: _text(value) for key, value in vars(model).items()})
+            given["state"] = hashlib.sha256(state.encode()).hexdigest()[:6]
+        elif (text := _text(getattr(model, parameter.name))) not in (
+            _text(parameter.default),
+            "{}",
+        ):
+            given[parameter.name] = text
+    listed = ", ".join(f"{key}={text}" for key, text in sorted(given.items()))
+    return f"{type(model).__name__}({listed})" if listed else type(model).__name__
+
+
+def _text(value: Any) -> str:
+    if type(value).__module__.startswith("statsforecast"):  # whose repr is only an alias
+        return _describe(value)
+    return re.sub(r" at 0x\w+", "", " ".join(repr(value).split()))
 
 
 def _period_keyword(kind: type) -> str | None:

@@ -237,8 +237,12 @@ def fit_or_simplify(
     seasonal_order: Order = None,
     constant: bool | None = None,
     stepwise: bool = True,
+    differences: tuple[int, int] | None = None,
 ) -> Fit:
-    """As `fit`, on checked input, and stepping down where that refuses."""
+    """As `fit`, on checked input, and stepping down where that refuses.
+
+    With no order, `differences`, plain and seasonal, take the place of the tests for them.
+    """
     regressors = np.ascontiguousarray(columns.T)
     reason = f"no season for a period above {LONGEST_PERIOD}" if period > LONGEST_PERIOD else None
     period, filled = 1 if reason else period, y
@@ -271,7 +275,7 @@ def fit_or_simplify(
                 )
             )
         return Fit(*_given(y, filled, regressors, orders, d, seasonal_d, period, stepwise, reason))
-    return Fit(*_selected(y, filled, regressors, period, constant, stepwise, reason))
+    return Fit(*_selected(y, filled, regressors, period, constant, stepwise, reason, differences))
 
 
 def _given(
@@ -293,15 +297,9 @@ def _given(
     return _selected(y, filled, regressors, period, None, stepwise, "too short for that order")
 
 
-def _selected(
-    y: Floats,
-    filled: Floats,
-    regressors: Floats,
-    period: int,
-    constant: bool | None,
-    stepwise: bool,
-    reason: str | None,
-) -> tuple[Problem, Estimate, str | None]:
+def _test_differences(
+    y: Floats, filled: Floats, regressors: Floats, period: int
+) -> tuple[int, int]:
     size, tested = float(np.abs(filled).max()), filled
     if len(regressors):  # the tests are for the regression's errors
         setup = Problem(filled, filled, regressors, 0, 0, 1).setup(True)
@@ -313,7 +311,21 @@ def _selected(
         tested if y is filled else np.where(np.isnan(y), np.nan, tested), 0, seasonal_d, period
     )
     rest = rest if y is filled else rest[~np.isnan(rest)]
-    d = arima_search.plain_differences(rest, size) if len(rest) else 0
+    return arima_search.plain_differences(rest, size) if len(rest) else 0, seasonal_d
+
+
+def _selected(
+    y: Floats,
+    filled: Floats,
+    regressors: Floats,
+    period: int,
+    constant: bool | None,
+    stepwise: bool,
+    reason: str | None,
+    differences: tuple[int, int] | None = None,
+) -> tuple[Problem, Estimate, str | None]:
+    d, seasonal_d = differences or _test_differences(y, filled, regressors, period)
+    size = float(np.abs(filled).max())
     problem = Problem(y, filled, regressors, d, seasonal_d, period)
     allowed = d + seasonal_d < 2
     if arima_search.is_constant(problem.differenced, size) or problem.count < 3:

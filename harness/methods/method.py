@@ -53,7 +53,9 @@ class Method:
     batch: bool = False
     setup: Callable[[], Any] | None = None
     built_in: bool = False
-    predictors: bool = True  # whether its covariates should include the series that are no targets
+    predictors: bool = (
+        True  # whether its covariates should include the other series, in a run with targets
+    )
     dated: bool = False  # whether they should include its times
     check: Callable[..., None] | None = None  # refuses bad parameters before any work starts
     params: Mapping[str, Any] = field(default_factory=dict)  # those that are not the default
@@ -118,6 +120,10 @@ class Method:
         key = repr((seed, self.label, series, origin)).encode()
         return int.from_bytes(hashlib.blake2b(key, digest_size=16).digest())
 
+    def family(self) -> list["Method"]:
+        """Itself, its members, and theirs."""
+        return [self, *(part for member in self.members for part in member.family())]
+
     def backtest_lags(self, horizon: int) -> Ints:
         """The earliest first."""
         assert self.schedule is not None
@@ -125,6 +131,11 @@ class Method:
 
     def wrapping(self, inner: "Method") -> "Method":
         """A wrapper is only as built-in as the method inside it."""
+        if any(part.panel and not part.batch for part in inner.family()):
+            raise HarnessError(
+                f"{self.name} works on one series at a time, and {inner.label} needs the whole "
+                "panel. Wrap another method."
+            )
         return replace(
             self.with_params({"method": inner.label}),
             inner=inner,

@@ -90,6 +90,12 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
         for name, labels in versions.items()
         if len(labels) > 1
     ]
+    notes += [
+        f"{record['label']} was made from another version of {label}: run it again."
+        for record in records
+        for label, code in record.get("members", {}).items()
+        if manifest["methods"].get(label, {}).get("code", code) != code
+    ]
     yardstick = manifest["methods"]["naive2"]
     if yardstick["failures"] and "naive2" not in labels:
         notes += [

@@ -34,6 +34,10 @@ class Bootstrap:
                 special.ndtri([(1 - level) / 2, (1 + level) / 2]),
             )
             below = (np.mean(draws < estimate) + np.mean(draws <= estimate)) / 2
+            if corrected and below in (0, 1):
+                raise TooLittleData(
+                    "All draws lie on one side of the estimate: no bias can be found."
+                )
             shift = 2 * special.ndtri(below) if corrected else 0
             rows.append(
                 [estimate, draws.std(ddof=1), *np.quantile(draws, special.ndtr(tails + shift))]
@@ -49,14 +53,19 @@ class Bootstrap:
 def _resample(
     statistic: Callable[[Ints], Any], n: int, names: Any, resamples: int, block: float, seed: int
 ) -> Bootstrap:
+    if not 1 <= block <= n / 2:
+        raise HarnessError(f"block must be from 1 to half the {n} rows; got {block!r}.")
     rng, rows = np.random.default_rng(seed), np.arange(n)
     estimates = pd.Series(np.ravel(statistic(rows)), names, dtype=float)
     count = whole_number("resamples", resamples, least=20)
     draws = [statistic(stationary(rows, 1, block, rng)[0].astype(np.int64)) for _ in range(count)]
     table = pd.DataFrame(np.reshape(draws, (count, -1)), columns=estimates.index)
-    if not np.isfinite(table).all(axis=None):
-        raise TooLittleData("The statistic is undefined in some resamples.")
-    return Bootstrap(estimates, table)
+    if (defined := np.isfinite(table.to_numpy()).all(axis=1)).mean() < 0.99:
+        raise TooLittleData(
+            f"The statistic is undefined in {1 - defined.mean():.0%} of the resamples. For a "
+            "regression with a rare dummy, use the scheme 'residual'."
+        )
+    return Bootstrap(estimates, table.iloc[np.flatnonzero(defined)])
 
 
 def bootstrap(

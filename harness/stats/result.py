@@ -117,4 +117,6 @@ class Regression:
         return self.x / self.sizes
 
     def coefficients(self, rows: Any) -> Floats:
-        return np.linalg.lstsq(self.scaled[rows], self.y[rows])[0] / self.sizes
+        """NaN if those rows do not settle them."""
+        weights, _, rank, _ = np.linalg.lstsq(self.scaled[rows], self.y[rows])
+        return weights / self.sizes if rank == len(weights) else weights * np.nan

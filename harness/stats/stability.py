@@ -19,21 +19,29 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _recursions(data: Regression) -> tuple[int, Floats, Floats, Floats]:
-    """From the first sample that can be fitted, of so many rows: each sample's coefficients and
-    their variances for unit noise, and the standardised error of its forecast of the next row."""
-    q, r = np.linalg.qr(data.x)  # sums of products of raw regressors would lose half the digits
-    grams = np.cumsum(q[:, :, None] * q[:, None, :], axis=0)
-    first = int(np.argmax(np.linalg.eigvalsh(grams)[:, 0] > 1e-13))
-    if len(q) - first < 4:
-        raise TooLittleData("A regressor does not vary until the last rows. Leave it out.")
-    inverses, back = np.linalg.inv(grams[first:]), np.linalg.inv(r)
-    moments = np.cumsum(q * data.y[:, None], axis=0)[first:]
-    weights, following = np.einsum("tij,tj->ti", inverses, moments), q[first + 1 :]
-    errors = data.y[first + 1 :] - (following * weights[:-1]).sum(axis=1)
-    leverages = np.einsum("ti,tij,tj->t", following, inverses[:-1], following)
-    variances = np.einsum("ij,tjk,ik->ti", back, inverses, back)
-    return first + 1, weights @ back.T, variances, errors / np.sqrt(1 + leverages)
+def _recursions(data: Regression) -> tuple[Floats, Floats, Floats]:
+    """For each row: the coefficients up to it, their variances for unit noise, and the standardised
+    error of its forecast from the rows before. NaN where those rows do not settle it."""
+    if not data.index.is_monotonic_increasing:
+        raise HarnessError("The rows must be in time order. Sort them, as with y.sort_index().")
+    (n, k), back = data.x.shape, np.eye(data.x.shape[1])
+    back[0, 1:] = -data.x[0, 1:]  # measured from the first row, early samples keep their digits
+    rows = np.column_stack([data.x @ back, data.y])
+    (weights, variances), errors = np.full((2, n, k), np.nan), np.full(n, np.nan)
+    triangle, rank = rows[:0], 0
+    root, latest = np.zeros((k, 0)), np.zeros(k)
+    for t, row in enumerate(rows):
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, row]), mode="r"))
+        sizes = np.linalg.norm(triangle[:, :k], axis=0).clip(1e-300)
+        left, values, right = np.linalg.svd(triangle[:, :k] / sizes, full_matrices=False)
+        before, rank = rank, int(np.count_nonzero(values > 1e-11))
+        if rank == before:  # else the row brings a new regressor, which fits it exactly
+            errors[t] = (row[k] - row[:k] @ latest) / np.sqrt(1 + np.square(row[:k] @ root).sum())
+        root = right[:rank].T / values[:rank] / sizes[:, None]
+        latest = root @ (triangle[:, k] @ left[:, :rank])
+        if rank == k:
+            weights[t], variances[t] = back @ latest, np.square(back @ root).sum(axis=1)
+    return weights, variances, errors
 
 
 @dataclass(frozen=True)
@@ -49,14 +57,12 @@ class RecursiveEstimates:
 
 def recursive_estimates(y: Any, x: Any = None) -> RecursiveEstimates:
     data = Regression.of(y, x)
-    size, weights, variances, errors = _recursions(data)
-    first = data.y[:size] - data.x[:size] @ weights[0]
-    freedom = np.arange(size + 1, len(data.y) + 1) - data.x.shape[1]
-    noise = (first @ first + np.cumsum(np.square(errors))) / freedom
-    parts = weights[1:], np.sqrt(variances[1:] * noise[:, None])
-    return RecursiveEstimates(
-        *(pd.DataFrame(part, data.index[size:], data.names) for part in parts)
-    )
+    weights, variances, errors = _recursions(data)
+    freedom = np.cumsum(~np.isnan(errors))
+    kept = ~np.isnan(weights[:, 0]) & (freedom > 0)
+    noise = np.nancumsum(np.square(errors))[kept] / freedom[kept]
+    parts = weights[kept], np.sqrt(variances[kept] * noise[:, None])
+    return RecursiveEstimates(*(pd.DataFrame(part, data.index[kept], data.names) for part in parts))
 
 
 @dataclass(frozen=True)
@@ -76,14 +82,15 @@ def _crossing_chance(a: float) -> float:
 def cusum(y: Any, x: Any = None) -> Cusum:
     """Brown, Durbin and Evans's (1975) test on the running sum of recursive residuals."""
     data = Regression.of(y, x)
-    size, _, _, errors = _recursions(data)
+    errors = _recursions(data)[2]
+    times, errors = data.index[~np.isnan(errors)], errors[~np.isnan(errors)]
     if not errors.std() > 1e-12 * np.abs(data.y).max():
         raise TooLittleData("The regression fits exactly, which leaves no errors to test.")
     n, path = len(errors), np.cumsum(errors) / errors.std(ddof=1)
     shape = np.sqrt(n) + 2 * np.arange(1, n + 1) / np.sqrt(n)
     statistic = float(np.abs(path / shape).max())
     bound = shape * optimize.brentq(lambda a: _crossing_chance(a) - 0.05, 0.3, 3)
-    table = pd.DataFrame({"cusum": path, "bound": bound}, data.index[size:])
+    table = pd.DataFrame({"cusum": path, "bound": bound}, times)
     return Cusum("CUSUM", statistic, _crossing_chance(statistic), n, path=table)
 
 

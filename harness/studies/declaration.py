@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from harness.errors import HarnessError
 from harness.report.document import Section
 
 if TYPE_CHECKING:
@@ -41,6 +42,12 @@ class Trial:
     fitted: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)  # keywords of harness.run
     download: bool = True  # if False, it runs only where its files are at hand
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.methods, Mapping) and isinstance(self.fitted, Mapping)):
+            raise HarnessError(
+                "A Trial maps the paper's names to methods, as in {'Naive': 'naive'}."
+            )
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,10 @@ class NotRun(Exception):
     """A figure needs forecasts that are not there. The argument says why."""
 
 
+class NoSuchMethod(NotRun):
+    pass
+
+
 class Source(NamedTuple):
     run: Run
     labels: dict[str, str]  # by the paper's name
@@ -41,7 +45,9 @@ class Evidence:
         if len(found) > 1:
             raise NotRun(f"{len(found)} trials have {method} in {group}, so it is ambiguous.")
         if not found:
-            raise NotRun(self._skipped.get(method) or self._skipped.get(group, ""))
+            if reason := self._skipped.get(method) or self._skipped.get(group):
+                raise NotRun(reason)
+            raise NoSuchMethod(f"No trial has a method {method!r} in a group {group!r}.")
         return found[0].run, found[0].labels[method]
 
     def methods(self, group: str, table: str | None = None) -> list[str]:

@@ -10,6 +10,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 from harness.data import readers, sources
+from harness.data.readers.text import encoding_of
 from harness.errors import HarnessError, unknown
 from harness.report.document import Document, Section
 from harness.studies.declaration import Cell, Study
@@ -46,8 +47,10 @@ def find(given: str | os.PathLike[str] | Study) -> Study:
 def read_published(study: Study) -> dict[Cell, Decimal]:
     """Decimals keep the digits that were printed, which say what counts as exact."""
     path, figures = Path(study.published or ""), {}
-    with readers.naming(path), path.open(encoding="utf-8-sig", newline="") as file:
-        rows = csv.DictReader(file, restval="", skipinitialspace=True)
+    with readers.naming(path):
+        content = path.read_bytes()
+        lines = content.decode(encoding_of(content)).removeprefix("\ufeff").splitlines()
+        rows = csv.DictReader(lines, restval="", skipinitialspace=True)
         if not set(_COLUMNS) <= set(rows.fieldnames or ()):
             raise HarnessError(f"It needs the columns {','.join(_COLUMNS)}, with commas between.")
         for row in rows:

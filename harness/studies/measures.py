@@ -9,15 +9,23 @@ import pandas as pd
 from harness.data.panel import ALL
 from harness.errors import HarnessError
 from harness.report.document import Section
+from harness.results import as_columns
 from harness.studies.declaration import Cell
 from harness.studies.evidence import Evidence
+
+_NO_MEANS = ("owa", "wql", "rmse", "rmsse", "auc", "median_", "rank_")
+
+
+def _refuse_steps(cell: Cell) -> None:
+    if cell.steps:
+        raise HarnessError(f"{cell.measure} is over the whole horizon. Leave its steps blank.")
 
 
 @dataclass(frozen=True)
 class Score:
     """A column of the leaderboard, such as "mase" or "owa".
 
-    For a cell with steps, it is the mean over all forecast points at those steps.
+    For a range of steps, it is the mean of the steps, each weighted by its number of series.
     """
 
     column: str
@@ -25,7 +33,9 @@ class Score:
 
     def __call__(self, evidence: Evidence, cell: Cell) -> float:
         run, label = evidence.find(cell.group, cell.method)
-        by, overrides = "step" if cell.steps else None, tuple(self.overrides)
+        if "-" in cell.steps and self.column.startswith(_NO_MEANS):
+            raise HarnessError(f"{self.column} is no mean over steps. Leave {cell.steps} blank.")
+        by, overrides = "step" if cell.steps else None, tuple(as_columns(self.overrides))
         rows = evidence.rows(
             run, cell.group, label, by=by, metrics=self.column, overrides=overrides
         )
@@ -45,6 +55,7 @@ class Rank:
     metric: str
 
     def __call__(self, evidence: Evidence, cell: Cell) -> float:
+        _refuse_steps(cell)
         run, labels = evidence.together(cell.group, evidence.methods(cell.group, cell.table))
         column, label = f"rank_{self.metric}", evidence.find(cell.group, cell.method)[1]
         [row] = evidence.rows(run, cell.group, label, methods=labels, metrics=column)
@@ -62,6 +73,7 @@ class PostHoc:
     def __call__(self, evidence: Evidence, cell: Cell) -> float:
         from harness import stats
 
+        _refuse_steps(cell)
         table = stats.against_best(self._losses(evidence, cell.group), self.aligned)
         return float(table.hochberg.fillna(1.0)[cell.method])
 
@@ -104,7 +116,10 @@ def beats(
         holds, figures = True, []
         for group in groups:
             own = evidence.value(measure, group, method, steps)
-            others = {name: evidence.value(measure, group, name, steps) for name in rivals}
+            others = {
+                name: evidence.value(measure, group, name, steps)
+                for name in ([rivals] if isinstance(rivals, str) else rivals)
+            }
             best = min(others, key=others.__getitem__)
             holds &= all(own < other for other in others.values())
             figures.append(f"{group}: {method} {own:.3f}, {best} {others[best]:.3f}")

@@ -16,6 +16,7 @@ from harness.errors import HarnessError, unknown
 from harness.files import file_name, replacing
 from harness.report import web
 from harness.report.document import Document, Section
+from harness.report.notes import title
 from harness.results import Run
 from harness.studies import finding, layout, verdicts
 from harness.studies.declaration import Study, Trial
@@ -35,7 +36,6 @@ class Reproduction:
     cells: pd.DataFrame
     claims: pd.DataFrame
     our_tables: Sequence[Section]
-    seed: int
 
     @property
     def ok(self) -> bool:
@@ -46,15 +46,18 @@ class Reproduction:
         study, numbered = self.study, list(filter(None, self.cells.note.unique()))
         summary = layout.summary(self.cells, self.claims)
         body = [*layout.details(self.cells, numbered), *self.our_tables]
+        titles = dict.fromkeys(title(run.info) for run in self.runs.values())
         notes = [
             *(f"[{number}] {note}" for number, note in enumerate(numbered, 1)),
             *study.notes,
             f"Published figures: {study.citation}",
-            f"Ours: forecast-harness {__version__}, seed {self.seed}. Exact means equal to the "
-            "printed digits; a difference is ours less the published figure.",
+            f"Ours: forecast-harness {__version__}, on {'. '.join(titles) or 'no run'}.",
+            "Exact means equal to the printed digits; "
+            "a difference is ours less the published figure.",
         ]
         sections = [*summary, *body] if summary_first else [*body, *summary]
-        return Document(f"{study.name}: {study.title}", sections, notes)
+        partial = any(run.info["protocol"]["limit"] for run in self.runs.values())
+        return Document(f"{study.name}: {'PARTIAL. ' * partial}{study.title}", sections, notes)
 
     def show(self, format: str = "text") -> str:
         """As "text", which ends with the summary, or as "markdown", "latex" or "html"."""
@@ -113,7 +116,7 @@ def reproduce(
         with contextlib.suppress(NotRun):
             our_tables = list(study.tables(evidence))
         runs = {key: source.run for key, source in found.items()}
-        result = Reproduction(study, folder, runs, cells, claims, our_tables, seed)
+        result = Reproduction(study, folder, runs, cells, claims, our_tables)
 
         document = result.document()
         web.write(report, "document.html", title=document.title, document=document)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from harness.studies.declaration import Cell, Measure, Study, applies
-from harness.studies.evidence import Evidence, NotRun
+from harness.studies.evidence import Evidence, NoSuchMethod, NotRun
 
 STATUSES = EXACT, WITHIN, DIFFERS, NOT_RUN = "exact", "within tolerance", "differs", "not run"
 
@@ -27,7 +27,10 @@ def _judge(study: Study, cell: Cell, printed: Decimal, evidence: Evidence) -> di
     difference = ours - float(printed)
     last_digit = 10.0 ** int(printed.as_tuple().exponent)
     if why_not is not None:
-        status, note = NOT_RUN, why_not or known or "No trial has this method in this group."
+        status, note = (
+            NOT_RUN,
+            str(known if known and isinstance(why_not, NoSuchMethod) else why_not),
+        )
     elif abs(difference) <= last_digit * 0.500001:  # a tie may have been rounded either way
         status, note = EXACT, ""
     elif tolerance and abs(difference) <= allowed:
@@ -49,12 +52,12 @@ def _judge(study: Study, cell: Cell, printed: Decimal, evidence: Evidence) -> di
     }
 
 
-def _attempt(measure: Measure, evidence: Evidence, cell: Cell) -> tuple[float, str | None]:
+def _attempt(measure: Measure, evidence: Evidence, cell: Cell) -> tuple[float, NotRun | None]:
     try:
         value = float(measure(evidence, cell))
     except NotRun as missing:
-        return np.nan, str(missing)
-    return value, "The method has no such score in this group." if np.isnan(value) else None
+        return np.nan, missing
+    return value, NotRun("The method has no such score in this group.") if np.isnan(value) else None
 
 
 def judge_claims(study: Study, evidence: Evidence) -> pd.DataFrame:

@@ -65,9 +65,9 @@ class _Corrector:
             self._deviates = levels
             if len(levels):
                 misses = y - self._correct(x, found.anchors.ravel()[rows])
-                logs = np.log(np.abs(misses) + 0.01)
+                logs = np.log(np.abs(misses) + 0.25)
                 self._log_width = network.train(x, logs - logs.mean(), np.ones(len(y)), rng)
-                median, *others = np.quantile(misses / np.exp(self._log_width(x)), [0.5, *levels])
+                median, *others = np.quantile(misses / self._width(x), [0.5, *levels])
                 self._deviates = np.array(others) - median
 
     def forecast(self, found: Examples) -> tuple[Floats, Floats]:
@@ -75,12 +75,13 @@ class _Corrector:
         x, shape = _inputs(found), found.base.shape
         with one_thread():
             corrections = self._correct(x, found.anchors.ravel()).reshape(shape)
-            widths = (
-                np.exp(self._log_width(x).clip(-5, 5)).reshape(shape) if len(self._deviates) else 1
-            )
+            widths = self._width(x).reshape(shape) if len(self._deviates) else 1
         return found.base + found.unit * corrections, (found.unit * widths)[
             ..., None
         ] * self._deviates
+
+    def _width(self, x: Floats) -> Floats:
+        return np.exp(self._log_width(x).clip(-3, 3))
 
     def _correct(self, x: Floats, anchors: Floats) -> Floats:
         learnt = (self._trees(x) + np.mean([predict(x) for predict in self._networks], axis=0)) / 2
@@ -113,8 +114,11 @@ def champion(
     sizes = np.array([np.abs(y).max() for y in series])
     varies = np.array([np.ptp(y) > 0 for y in series])
     errs = (missed > 1e-9 * sizes[:, None, None]).any(axis=(1, 2))
-    teachers = np.flatnonzero(errs & np.array([len(y) > 5 for y in series]))
-    learnt = (errs | (varies & np.isnan(missed).all(axis=(1, 2))))[targets] & (
+    nearest = members.lags.min()
+    teachers = np.flatnonzero(
+        errs & [len(y) > nearest + 4 and np.ptp(y[:-nearest]) > 0 for y in series]
+    )
+    learnt = (varies & (errs | np.isnan(missed).all(axis=(1, 2))))[targets] & (
         len(teachers) >= _FEWEST_SERIES
     )
 

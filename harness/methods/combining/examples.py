@@ -13,6 +13,7 @@ from harness.arrays import Floats, Ints
 from harness.methods.contract import Members
 
 _SHORTEST = 4  # values before a backtest's origin
+_LARGEST = 50.0  # correction
 _ALL = 10**9  # as the length of a window
 
 
@@ -24,7 +25,9 @@ class Examples(NamedTuple):
     base: Floats
     unit: Floats
     anchors: Floats  # the corrections that give the first member's forecast
-    corrections: Floats  # the right ones; NaN where the actual is not known
+    corrections: (
+        Floats  # the right ones; NaN with no actual, or after a flat history, which has no unit
+    )
     # What an error of one unit costs in MASE, and in sMAPE.
     scaled: Floats
     relative: Floats
@@ -155,7 +158,7 @@ def examples(
         base * size,
         unit * size,
         (each[:, :, 0] - base) / unit,
-        (actual - base) / unit,
+        np.where(step > 0, (actual - base) / unit, np.nan).clip(-_LARGEST, _LARGEST),
         unit / np.fmax(scale, unit / 20),
         np.fmin(2 * unit / (np.abs(actual) + np.abs(base)), 5),
     )

@@ -137,4 +137,6 @@ def factor(
             f"{count}{' dynamic' * dynamic} factor{'s' * (count > 1)}",
         )
 
-    return systems.forecast(solve, series, times, targets, horizon, period, quantiles)
+    return systems.stacked(
+        systems.forecast(solve, series, times, targets, horizon, period, quantiles)
+    )

@@ -80,10 +80,12 @@ def arima_outliers(
         return np.hstack([events.columns(found, n + horizon), drivers])
 
     def refit(found: list[Event]) -> arima.Fit:
-        return arima.fit_or_simplify(y, period, regressors(found)[:n])
+        return arima.fit_or_simplify(y, period, regressors(found)[:n], differences=differences)
 
     found: list[Event] = []
-    fit = refit(found)
+    fit = arima.fit_or_simplify(y, period, drivers[:n])
+    # Tested again, a trend would pass for a staircase of shifts around a constant mean.
+    differences = fit.order[1], fit.seasonal_order[1]
     for _ in range(_ROUNDS):
         exact = np.abs(fit.residuals).max(initial=0) <= 1e-12 * np.abs(y).max()
         if exact or len(fit.residuals) < _SHORTEST:

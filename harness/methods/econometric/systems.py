@@ -8,7 +8,7 @@ import numpy as np
 from harness.arrays import Floats, Ints
 from harness.errors import NotEntered
 from harness.methods import intervals
-from harness.methods.contract import Forecast
+from harness.methods.contract import Forecast, simplified
 from harness.methods.econometric.stationarity import autoregression_instead
 from harness.methods.threads import one_thread
 
@@ -39,10 +39,14 @@ def forecast(
     horizon: int,
     period: int,
     levels: Floats,
-) -> Forecast:
-    """A target that no system can forecast gets its own autoregression."""
+    keep_all: bool = False,
+) -> list[Forecast]:
+    """A target that no system can forecast gets its own autoregression.
+
+    With `keep_all`, no series is left out for starting late.
+    """
     found: dict[int, Forecast] = {}
-    for matrix, members, wanted in _systems(series, times, targets):
+    for matrix, members, wanted, stale in _systems(series, times, targets, keep_all):
         centres, units = matrix.mean(axis=0), matrix.std(axis=0)
         varies = np.ptp(matrix, axis=0) > 1e-13 * np.abs(matrix).max(axis=0)
         solved, reason = wanted[varies[wanted]], "constant"
@@ -61,19 +65,25 @@ def forecast(
                 point, spread = centres[j] + units[j] * points[:, k], None
                 if variances is not None:
                     spread = intervals.normal(point, variances[:, k] * units[j] ** 2, levels)
-                found[members[j]] = Forecast(point, spread, f"{model} of {varies.sum()} series")
+                found[members[j]] = Forecast(
+                    point, spread, simplified(f"{model} of {varies.sum()} series", stale)
+                )
         except (Unsuited, np.linalg.LinAlgError) as error:
             reason = str(error) if isinstance(error, Unsuited) else "the series are collinear"
         for i in set(members[wanted]) - found.keys():
             found[i] = autoregression_instead(series[i], horizon, period, levels, reason)
-    each: list[Any] = [found[i] for i in targets]
-    spreads = np.array([one.quantiles for one in each]) if len(levels) else None
+    return [found[i] for i in targets]
+
+
+def stacked(each: Sequence[Any]) -> Forecast:
+    """One Forecast of several series, from one of each."""
+    spreads = np.array([one.quantiles for one in each]) if each[0].quantiles is not None else None
     return Forecast(np.array([one.point for one in each]), spreads, [one.model for one in each])
 
 
 def _systems(
-    series: Sequence[Floats], times: Sequence[Any], targets: Ints
-) -> Iterator[tuple[Floats, Ints, Ints]]:
+    series: Sequence[Floats], times: Sequence[Any], targets: Ints, keep_all: bool
+) -> Iterator[tuple[Floats, Ints, Ints, str]]:
     """Complete matrices, each with its series and the columns of those that it is to forecast.
 
     The first is the one with most values. A target that starts later gets a later, shorter one.
@@ -90,20 +100,21 @@ def _systems(
         or not in_step.all()
     ):
         raise NotEntered("the series are not aligned: they do not cover the same times")
+    stale = "a series that ends early is held or left out" * bool(last.min() < len(clock) - 1)
     waiting = np.isin(np.arange(len(series)), targets)
     while waiting.any():
         starts = np.unique(first[current & (first >= first[waiting].min())])
         sizes = np.searchsorted(np.sort(first[current]), starts, side="right") * (
             len(clock) - starts
         )
-        start = starts[sizes.argmax()]
+        start = starts[-1 if keep_all else sizes.argmax()]
         members = np.flatnonzero(current & (first <= start))
         held = [
             np.append(series[i], series[i][-1:].repeat(len(clock) - 1 - last[i]))
             for i in members.tolist()
         ]
         matrix = np.column_stack([y[start - len(clock) :] for y in held])
-        yield matrix, members, np.flatnonzero(waiting[members])
+        yield matrix, members, np.flatnonzero(waiting[members]), stale
         waiting[members] = False
 
 

@@ -26,15 +26,25 @@ def _usual_lags(period: int) -> int:
     return min(max(period + 1, 2), 13)
 
 
-def _estimate(matrix: Floats, lags: int | None, most: int, criterion: str) -> Any:
+def _estimate(
+    matrix: Floats, lags: int | None, most: int | None, usual: int, criterion: str
+) -> Any:
     from statsmodels.tsa.vector_ar.var_model import VAR
 
     n, k = matrix.shape
-    room = (n - 3) // (3 * k + 1)  # leaves three equations for each coefficient
-    if room < 1 or (lags and n < (k + 1) * lags + k + 2):
+    most = (
+        lags or most or min(usual, (n - 3) // (3 * k + 1))
+    )  # three equations for each coefficient
+    if most < 1 or n < (k + 1) * most + k + 2:
         raise Unsuited(f"too short for {k} series")
-    model = VAR(matrix)
-    return model.fit(lags or max(getattr(model.select_order(min(most, room)), criterion), 1))
+    changes = np.diff(matrix, axis=0)
+    if np.linalg.matrix_rank(changes / np.abs(changes).max(axis=0).clip(1e-300), tol=1e-7) < k:
+        raise Unsuited("the series are collinear")
+    try:
+        model = VAR(matrix)
+        return model.fit(lags or max(getattr(model.select_order(most), criterion), 1))
+    except ValueError as error:
+        raise Unsuited("a series is constant or collinear at some lag") from error
 
 
 def _check(lags: int | None, max_lags: int | None, criterion: str, variables: Any = None) -> None:
@@ -59,19 +69,15 @@ def var(
     max_lags: int | None = None,
     criterion: str = "aic",
 ) -> Forecast:
-    """A vector autoregression of the targets and the `variables`, by default all other series."""
+    """A vector autoregression of all the series, or of the `variables` and each target."""
     for name in {*map(str, variables or ())} - {*ids}:
         raise unknown("variable, at this origin:", name, ids)
-    used = np.union1d(
-        targets, [ids.index(str(name)) for name in (ids if variables is None else variables)]
-    ).astype(int)
-    if len(used) > _MOST_VARIABLES:
-        raise NotEntered(
-            f"it takes {_MOST_VARIABLES} series at most: name --targets and variables, or use bvar"
-        )
+    core = np.flatnonzero(np.isin(ids, [*map(str, ids if variables is None else variables)]))
+    if len(core) > _MOST_VARIABLES:
+        raise NotEntered(f"it takes {_MOST_VARIABLES} series at most: name variables, or use bvar")
 
     def solve(matrix: Floats, wanted: Ints) -> Solution:
-        results = _estimate(matrix, lags, max_lags or _usual_lags(period), criterion)
+        results = _estimate(matrix, lags, max_lags, _usual_lags(period), criterion)
         variances = (
             np.einsum("hii->hi", results.mse(horizon))[:, wanted] if len(quantiles) else None
         )
@@ -79,8 +85,20 @@ def var(
             results.forecast(matrix, horizon)[:, wanted], variances, f"VAR({results.k_ar})"
         )
 
-    chosen = [series[i] for i in used], [times[i] for i in used], np.searchsorted(used, targets)
-    return systems.forecast(solve, *chosen, horizon, period, quantiles)
+    found: dict[int, Forecast] = {}
+    for wanted in (np.intersect1d(targets, core), *np.setdiff1d(targets, core)[:, None]):
+        if len(wanted):
+            used = np.union1d(core, wanted)
+            chosen = (
+                [series[i] for i in used],
+                [times[i] for i in used],
+                np.searchsorted(used, wanted),
+            )
+            each = systems.forecast(
+                solve, *chosen, horizon, period, quantiles, variables is not None
+            )
+            found.update(zip(wanted.tolist(), each, strict=True))
+    return systems.stacked([found[i] for i in targets])
 
 
 class Fit:
@@ -101,11 +119,12 @@ class Fit:
 
     def impulse_responses(self, horizon: int) -> "pd.DataFrame":
         """By response and step from 0, with a column per shock of one standard deviation."""
+        horizon = whole_number("horizon", horizon)
         return self._table(self.results.orth_ma_rep(horizon).transpose(1, 0, 2), 0)
 
     def variance_decomposition(self, horizon: int) -> "pd.DataFrame":
         """By response and step from 1, each shock's share of the forecast error's variance."""
-        return self._table(self.results.fevd(horizon).decomp, 1)
+        return self._table(self.results.fevd(whole_number("horizon", horizon)).decomp, 1)
 
     def granger(self) -> "pd.DataFrame":
         """The p-value of the F test that the column's lags do not help to forecast the row."""
@@ -128,8 +147,10 @@ class Fit:
         )
 
 
-def fit(data: Any, lags: int | None = None, *, max_lags: int = 8, criterion: str = "aic") -> Fit:
-    """Fit a VAR with a constant to the columns of `data`, choosing the lags unless given."""
+def fit(
+    data: Any, lags: int | None = None, *, max_lags: int | None = None, criterion: str = "aic"
+) -> Fit:
+    """Fit a VAR with a constant to the columns of `data`, by default choosing up to 8 lags."""
     _check(lags, max_lags, criterion)
     matrix = np.array(data, dtype=np.float64)
     if matrix.ndim != 2 or matrix.shape[1] < 2 or not np.isfinite(matrix).all():
@@ -137,8 +158,8 @@ def fit(data: Any, lags: int | None = None, *, max_lags: int = 8, criterion: str
             "A VAR needs two columns or more, with no gaps. Drop or fill those rows."
         )
     try:
-        results = _estimate(matrix, lags, max_lags, criterion)
-    except (Unsuited, ValueError) as error:
+        results = _estimate(matrix, lags, max_lags, 8, criterion)
+    except Unsuited as error:
         raise HarnessError(
             f"Cannot fit a VAR: {error}. Drop a column, or give fewer lags."
         ) from error
@@ -227,4 +248,6 @@ def bvar(
             variances = systems.variances_from(responses[:, wanted])
         return Solution(points[1:, 0, wanted], variances, f"BVAR({p}, tightness {tight:.2g})")
 
-    return systems.forecast(solve, series, times, targets, horizon, period, quantiles)
+    return systems.stacked(
+        systems.forecast(solve, series, times, targets, horizon, period, quantiles)
+    )

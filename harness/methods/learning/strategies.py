@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Floats
-from harness.errors import unknown, whole_number
+from harness.errors import HarnessError, unknown, whole_number
 from harness.methods import gaps
 from harness.methods.contract import Forecast, simplified
 from harness.methods.learning import preparation
@@ -19,7 +19,8 @@ Lags = int | Sequence[int] | None  # the highest order to try, or the orders the
 Grid = Mapping[str, Sequence[Any]] | None
 # From lagged inputs and a target for each step, the predictions at the last row and a remark.
 Stepwise = Callable[[Floats, Sequence[Floats]], tuple[Floats, str]]
-# From a prepared series, the horizon and the orders: its continuation, and the model's name.
+# From a prepared series, the horizon and the orders: its continuation, which may stop short,
+# and the model's name.
 Strategy = Callable[[Floats, int, Sequence[int]], tuple[Floats, str]]
 
 _MOST_HELD_OUT = 1000  # rows in a fold; a longer series is thinned evenly
@@ -99,7 +100,7 @@ def directly(stepwise: Callable[[Sequence[int]], Stepwise]) -> Strategy:
         lags, reach = max(orders), _reach(x, horizon, max(orders))
         path, remark = stepwise(orders)(lagged(x, lags), [x[lags + s :] for s in range(reach)])
         reason = "too short for a model at every step" * (reach < horizon)
-        return np.pad(path, (0, horizon - reach)), simplified(remark, reason)
+        return path, simplified(remark, reason)
 
     return strategy
 
@@ -143,7 +144,12 @@ def forecast(
         if explodes(path, x):
             path, reason = None, "explosive"
     if path is None:
-        path, model = np.full(late + horizon, x[-1] * (prepared.last is None)), "naive"
+        path, model = x[-1:] * (prepared.last is None), "naive"
+    path = np.pad(
+        path, (0, late + horizon - len(path)), "edge" if prepared.last is None else "constant"
+    )
+    if recipe == "log" and not prepared.logged:
+        reason = reason or "too few positive values for logarithms"
     return Forecast(prepared.restore(path)[late:], None, simplified(model, reason))
 
 
@@ -157,7 +163,16 @@ def check_lags(lags: Lags, prepare: str) -> None:
 def _check(learner: str, grid: Grid, lags: Lags, folds: int, prepare: str) -> None:
     if not isinstance(learner, str) or learner not in LEARNERS:
         raise unknown("learner", learner, LEARNERS)
-    LEARNERS[learner].settings(grid)
+    for setting in LEARNERS[learner].settings(grid):
+        for key, value in setting.items():
+            if key in ("penalty", "decay", "l1_ratio"):
+                if not (
+                    isinstance(value, int | float)
+                    and 0 <= value <= (1 if key == "l1_ratio" else np.inf)
+                ):
+                    raise HarnessError(f"{key} cannot be {value!r}. Give a number from 0 up.")
+            else:
+                whole_number(key, value, least=key != "units")
     whole_number("folds", folds)
     check_lags(lags, prepare)
 
