@@ -11,6 +11,7 @@ import sys
 import time
 import warnings
 
+import arch
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression
@@ -18,9 +19,11 @@ from sklearn.neighbors import KNeighborsRegressor
 from statsforecast import models
 from statsforecast.utils import ConformalIntervals
 from statsmodels.tsa.ar_model import ar_select_order
+from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 from threadpoolctl import threadpool_limits
 
 import harness
+from harness.methods.econometric.stationarity import Stationary
 from harness.methods.registry import METHODS
 
 HORIZON, PATIENCE = 12, 4.0
@@ -48,6 +51,10 @@ def conformal_theta(y, period, levels):
     return from_statsforecast(lambda m: models.Theta(m, prediction_intervals=intervals))(
         y, period, levels
     )
+
+
+def stationary(y):
+    return Stationary.of(y, None).values
 
 
 def autoregression(y, period, levels):
@@ -92,10 +99,16 @@ PEERS = {
         ("arima", "arima_outliers"), from_statsforecast(lambda m: models.AutoARIMA(season_length=m))
     ),
     "ar": autoregression,
+    "garch": lambda y, m, levels: (
+        arch.arch_model(stationary(y)).fit(disp="off").forecast(horizon=HORIZON)
+    ),
+    "markov_switching": lambda y, m, levels: MarkovRegression(
+        stationary(y), 2, switching_variance=True
+    ).fit(),
     "conformal": conformal_theta,
     "recursive": validated(lambda rows: [LinearRegression()], 1),
     "direct": validated(lambda rows: [LinearRegression()], HORIZON),
-    "rectify": validated(lambda rows: [KNeighborsRegressor(min(15, rows))], HORIZON),
+    "rectify": validated(lambda rows: [KNeighborsRegressor(min(96, rows))], HORIZON),
 }
 
 

@@ -32,8 +32,8 @@ def test_recursive_estimates_are_each_samples_regression():
     late = 1.0 * (np.arange(80) >= 20)
     x = pd.DataFrame({"x": X, "late": late})
     found = stats.recursive_estimates(Y, x)
-    assert found.coefficients.index[0] == 21
-    for last in (21, 50, 79):
+    assert found.coefficients.index[0] == 20
+    for last in (20, 50, 79):
         fit = sm.OLS(Y[: last + 1], sm.add_constant(x[: last + 1])).fit()
         assert_allclose(found.coefficients.loc[last], fit.params, rtol=1e-7)
         assert_allclose(found.standard_errors.loc[last], fit.bse, rtol=1e-7)

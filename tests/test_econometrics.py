@@ -189,7 +189,8 @@ def test_systems_need_aligned_series_but_not_equal_ones(method, rng):
     frame = long_frame([*var1(rng, 80).T, np.ones(80), ar1(rng, 80), ar1(rng, 79)])
     frame = frame[(frame.unique_id != "s4") | (frame.ds > "2006")]
     models = harness.run(frame, method, horizon=2, **HERE).scores.model
-    assert models.str.endswith("of 4 series").tolist() == [True] * 3 + [False] * 2 + [True]
+    assert models.str.contains("of 4 series").tolist() == [True] * 3 + [False] * 2 + [True]
+    assert models[0].endswith("ends early is held or left out")
     assert models[3].endswith("constant")
     assert models[4].endswith("too short")
 

@@ -130,6 +130,9 @@ class Problem:
             )
             if exact and candidate and self._is_explosive(orders, point):
                 return Estimate(orders, point, np.inf, np.inf, False)
+        if exact and warm and len(self.missing):  # a nearer start, for a dear filter
+            quick = setup.differenced, _NONE, self.differencing, arma, self.period, point
+            kernels.arima.estimate(*quick, True, _ROUGH, np.inf, 0)
         if exact:
             loss, _, clear, *_ = kernels.arima.estimate(
                 setup.exact,

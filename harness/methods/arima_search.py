@@ -1,6 +1,9 @@
 """Choosing an ARIMA model (Hyndman and Khandakar, 2008), as R's auto.arima does today."""
 
+import functools
 import itertools
+import operator
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,6 +14,8 @@ from harness.methods.arima_estimation import Estimate, Orders, Problem
 _KPSS_CRITICAL = 0.463  # at 5%
 _SEASONAL_STRENGTH = 0.64
 _MOST_MODELS = 94
+_FEW_GAPS, _FINALISTS = 0.1, 3
+_criterion = operator.attrgetter("criterion")
 _MOVES = ((-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
 
 
@@ -46,6 +51,11 @@ def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
     constants = [True, False] if constant is None and allowed else [bool(constant)]
     # On a long series, candidates are compared by their conditional sums of squares.
     exact = len(problem.filled) <= 150 and period <= 12
+    # With a few gaps, they are compared on the filled series, whose filter is far quicker.
+    quick = problem
+    if 0 < len(problem.missing) <= problem.observed / (1 - _FEW_GAPS):
+        filled = problem.filled
+        quick = Problem(filled, filled, problem.regressors, problem.d, problem.seasonal_d, period)
     tried: dict[Orders, Estimate] = {}
     best: Estimate | None = None
 
@@ -55,7 +65,7 @@ def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
         if orders in tried or not inside or (stepwise and len(tried) >= _MOST_MODELS):
             return False
         lowest = best.criterion if best else np.inf
-        found = tried[orders] = problem.estimate(orders, exact, lowest, candidate=True)
+        found = tried[orders] = quick.estimate(orders, exact, lowest, candidate=True)
         if better := found.clear and found.criterion < lowest:
             best = found
         return better
@@ -78,11 +88,22 @@ def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
             for with_constant in constants if sum(arma) <= 5 else ():
                 improves(Orders._make((*arma, with_constant)))
 
-    if not exact:
-        ranked = sorted((e for e in tried.values() if e.clear), key=lambda e: e.criterion)
-        refits = (problem.estimate(estimate.orders, candidate=True) for estimate in ranked)
-        best = next((refit for refit in refits if refit.clear and refit.criterion < np.inf), None)
+    if not exact or quick is not problem:
+        ranked: Iterable[Estimate] = sorted(filter(_is_sound, tried.values()), key=_criterion)
+        for stage in [quick] * (not exact and quick is not problem) + [problem]:
+            ranked = filter(_is_sound, map(functools.partial(_refit, stage), ranked))
+        best = min(
+            itertools.islice(ranked, _FINALISTS if exact else 1), key=_criterion, default=None
+        )
     return best or problem.estimate(Orders(0, 0, 0, 0, constants[0]))
+
+
+def _refit(problem: Problem, estimate: Estimate) -> Estimate:
+    return problem.estimate(estimate.orders, candidate=True)
+
+
+def _is_sound(estimate: Estimate) -> bool:
+    return estimate.clear and estimate.criterion < np.inf
 
 
 def _neighbours(orders: Orders, either_constant: bool) -> list[Orders]:

@@ -37,7 +37,7 @@ def croston(
         chance = _smoothed((y != 0).astype(np.float64), beta)
     else:
         chance = (1 - beta / 2 if variant == "sba" else 1) / _smoothed(
-            np.diff(times, prepend=-1.0), beta
+            times - np.concatenate([[-1.0], times[:-1]]), beta
         )
     point = np.full(horizon, chance * _smoothed(y[times], alpha))
     if not len(quantiles):
@@ -50,6 +50,5 @@ def croston(
 
 def _smoothed(values: Floats, weight: float) -> float:
     """Simple smoothing from the first value."""
-    return values[0] + (weight * (1 - weight) ** np.arange(len(values))[::-1]) @ (
-        values - values[0]
-    )
+    recent = values[: -int(40 / weight) : -1]  # older ones weigh less than rounding does
+    return values[0] + weight * (1 - weight) ** np.arange(len(recent)) @ (recent - values[0])

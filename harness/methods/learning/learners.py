@@ -53,7 +53,8 @@ def _centred(inputs: Floats, y: Floats) -> tuple[Floats, Floats]:
 
 def _linear(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: int) -> Predict:
     """scikit-learn's LinearRegression would spend nine tenths of its time checking its input."""
-    weights = np.linalg.lstsq(*_centred(inputs, y), rcond=1e-9)[0].astype(np.float64)
+    x, target = _centred(inputs, y)
+    weights = np.linalg.lstsq(x.T @ x, target @ x, rcond=1e-13)[0].astype(np.float64)
     return _linear_in(weights[:, None], inputs, y)
 
 

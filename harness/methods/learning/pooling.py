@@ -138,5 +138,9 @@ def pooled_trees(
     iterations: int = 200,
 ) -> Forecast:
     """Gradient-boosted trees on lags and the step, for all the series of the group."""
-    regress = with_step_as_input(trees(rng, iterations, min_samples_leaf=50), rows, rng)
+    regress = with_step_as_input(
+        trees(rng, iterations, learning_rate=0.05, max_leaf_nodes=16, min_samples_leaf=200),
+        rows,
+        rng,
+    )
     return pool(regress, series, targets, horizon, period, lags, rows, rng)
