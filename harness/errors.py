@@ -1,7 +1,8 @@
 """The exceptions of the public interface."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral
 
 
@@ -39,3 +40,14 @@ def whole_number(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < least:
         raise HarnessError(f"{name} must be a whole number, {least} or more; got {value!r}.")
     return int(value)
+
+
+@contextmanager
+def tolerating_failure() -> Iterator[None]:
+    """Suppress a method's exception, but not the SystemError that Ctrl-C becomes in a kernel."""
+    try:
+        yield
+    except SystemError:
+        raise
+    except Exception:
+        pass

@@ -195,3 +195,11 @@ def test_prints_and_warnings_do_not_reach_standard_output(workers, capfd):
     assert shown.out == ""
     assert "chatter" in shown.err
     assert len(shown.err) < 2000 or not workers
+
+
+def test_an_interrupt_that_lands_in_a_kernel_stops_the_run():
+    def interrupted(y, horizon, period):
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    with pytest.raises(KeyboardInterrupt):
+        harness.run(toy(), interrupted, workers=0)

@@ -187,8 +187,8 @@ def test_pooling_learns_what_short_series_share(method, rng):
     series = [
         10**i * (50 + simulate(lambda y: -0.8 * y[-1], 16, rng, 20)) for i in rng.normal(size=300)
     ]
-    scores = board(harness.run(panel_of(("g", 2, 1, series)), [method, "naive"], workers=0))
-    assert scores.mase[method] < 0.6 * scores.mase["naive"]
+    scores = board(harness.run(panel_of(("g", 2, 1, series)), [method, "ar", "ets"], workers=0))
+    assert scores.mase.idxmin() == method
 
 
 def test_regressors_go_into_the_list_and_travel():

@@ -198,9 +198,8 @@ def _forecast_each(
             )
             if quantiles is not None:
                 outcome.values[done, :, 1:] = quantiles
-        except fatal:
-            raise
         except BaseException as error:
+            _raise_any(fatal, error)
             outcome.status[done], outcome.notes[done] = _describe(error, method)
     return outcome
 
@@ -224,9 +223,8 @@ def _forecast_together(
         )
         if quantiles is not None:
             outcome.values[:, :, 1:] = quantiles
-    except fatal:
-        raise
     except BaseException as error:
+        _raise_any(fatal, error)
         outcome.status[:], outcome.notes[:] = _describe(error, method)
         if isinstance(error, InvalidRow):
             outcome.notes[:] = f"For series {chunk.ids[positions[error.row]]}, {outcome.notes[0]}"
@@ -236,6 +234,14 @@ def _forecast_together(
             _forecast_together(
                 method, chunk, positions[i : i + 1], outcome[i : i + 1], marker, fatal
             )
+
+
+def _raise_any(fatal: tuple[type[BaseException], ...], error: BaseException | None) -> None:
+    """A signal that arrives while a kernel returns comes wrapped in a SystemError."""
+    while error is not None:
+        if isinstance(error, fatal):
+            raise error
+        error = error.__cause__ if isinstance(error, SystemError) else None
 
 
 def _seeded(method: Method, chunk: Chunk, position: int) -> np.random.Generator | None:

@@ -1,13 +1,12 @@
 """Prediction intervals for any method, from its own errors inside the history."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from harness.arrays import Floats
-from harness.errors import whole_number
+from harness.errors import tolerating_failure, whole_number
 from harness.methods import gaps, intervals
 from harness.methods.contract import (
     NO_LEVELS,
@@ -69,7 +68,7 @@ def calibrated(
         np.full((len(origins), horizon), np.nan),
     )
     for row, origin in zip(errors, origins.tolist(), strict=True):
-        with contextlib.suppress(Exception):  # a method may need more history than that
+        with tolerating_failure():  # a method may need more history than that
             row[:] = np.abs(padded[origin : origin + horizon] - forecast(origin)[0])
 
     coverage = np.abs(2 * levels - 1)

@@ -1,6 +1,5 @@
 """A method: its parameters, its label, and how it is called."""
 
-import contextlib
 import hashlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats, Ints
-from harness.errors import HarnessError, unknown
+from harness.errors import HarnessError, tolerating_failure, unknown
 from harness.methods import gaps
 from harness.methods.contract import (
     Covariates,
@@ -262,7 +261,7 @@ class Method:
             found.forecasts[m], spread, _ = ask(member, len(y), levels)
             found.quantiles[m] = np.nan if spread is None else spread
             for k in np.flatnonzero(len(y) - lags > np.isnan(y).argmin()):
-                with contextlib.suppress(Exception):  # it may need more history than that
+                with tolerating_failure():  # it may need more history than that
                     found.backtests[k, m] = ask(member, len(y) - lags[k], levels[:0])[0]
         return found
 
