@@ -80,6 +80,16 @@ STUDY = Study(
             "Probably the grid, which is smaller here, and the random starting weights.",
             {"method": ("REC-MLP", "DIR-MLP")},
         ),
+        Cause(
+            "Probably the preparation, which the paper gives only in outline: our plain AR also "
+            "beats every printed figure at steps 1 to 3.",
+            {"group": "monthly"},
+        ),
+        Cause(
+            "Probably the treatment of gaps, outliers and zeros, which the paper does not give: "
+            "in these weeks our perceptrons are off in the same direction.",
+            {"group": "daily", "steps": ("29-35", "36-42")},
+        ),
     ],
     claims=[
         Claim(
