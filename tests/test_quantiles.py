@@ -195,3 +195,11 @@ def test_levels_and_metrics_that_do_not_fit_are_refused():
     ]:
         with pytest.raises(harness.HarnessError, match=message):
             harness.run(toy(), "naive", **options)
+
+
+def test_gaps_inside_the_history_do_not_narrow_the_intervals(rng):
+    y = rng.normal(size=4000).cumsum()
+    y[1:-1][rng.random(3998) < 0.4] = np.nan
+    for method in ("naive", "drift"):
+        found = harness.forecast(method, y, 1, quantiles=[0.8413])  # one deviation, which is 1
+        assert_allclose(found.quantiles[0] - found.point, 1, rtol=0.05)  # 3.5 standard errors

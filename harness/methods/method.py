@@ -168,6 +168,7 @@ class Method:
             call = Call([y], [""], [times], first, [covariates], members and members[None])
             points, spreads, models = self.predict_panel(call, horizon, period, levels, rng)
             return points[0], None if spreads is None else spreads[0], models[0]
+        observed = 1.0  # the share of the values that it is given
         if has_gaps and not self.missing:
             # Filled values would pass for observations without error. A user's method keeps the
             # horizon that it was promised; ours start from the last real value.
@@ -177,11 +178,18 @@ class Method:
                     y[:-late], late + horizon, period, True, levels, rng, covariates
                 )
                 return point[late:], None if spread is None else spread[late:], model
+            observed = np.count_nonzero(~np.isnan(y)) / len(gaps.trim(y))
             y, covariates = _filled(y, period, covariates)
         keywords = self._keywords(levels, rng, members)
         if "covariates" in self.supplied:
             keywords["covariates"] = covariates or Covariates.none(len(y), horizon)
-        return read_result(self.function(y, horizon, period, **keywords), horizon, len(levels))
+        result = self.function(y, horizon, period, **keywords)
+        point, spread, model = read_result(result, horizon, len(levels))
+        if spread is not None and observed < 1 and self.built_in:
+            # Filled values bring no errors of their own, so variances are that much too small.
+            widened = point[:, None] + (spread - point[:, None]) / np.sqrt(observed)
+            spread = np.where(spread.min(axis=1, keepdims=True) >= 0, widened.clip(0), widened)
+        return point, spread, model
 
     def predict_panel(
         self, call: Call, horizon: int, period: int, levels: Floats, rng: np.random.Generator | None

@@ -82,7 +82,10 @@ def _clean(x: Floats, period: int) -> Floats:
 def _stl(
     x: Floats, period: int, window: int = 0, trend: int = 0, robust: bool = False
 ) -> tuple[Floats, Floats]:
-    """The season and the remainder, with R's defaults. Our own kernel has no robust form."""
+    """The season and the remainder. Our own kernel has no robust form.
+
+    The defaults are R's, but that statsmodels needs a low-pass window above an odd period.
+    """
     from statsmodels.tsa.seasonal import STL
 
     if period == 1:
