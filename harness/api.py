@@ -22,7 +22,7 @@ from harness.engine.folder import Folder, Manifest
 from harness.engine.progress import Progress
 from harness.engine.runners import Resources
 from harness.engine.stored import Stored
-from harness.errors import HarnessError, Terminated, unknown
+from harness.errors import HarnessError, Terminated, some, suggestion, unknown
 from harness.files import replacing
 from harness.results import Names, Run, as_columns
 from harness.scoring import leaderboard
@@ -42,9 +42,15 @@ def load(folder: str | os.PathLike[str]) -> Run:
     home.settle()
     found = home.read_manifest()
     if found is None:
-        raise HarnessError(
-            f"{folder} is not a run folder: it has no run.json. `harness run` makes one."
+        runs = [str(file.parent) for file in sorted(LEADERBOARDS.glob("*/run.json"))]
+        near = home.path if home.path.parent != Path() else LEADERBOARDS / home.path
+        advice = (
+            f"{suggestion(near, runs)} There are: {some(runs)}."
+            if runs
+            else " `harness run` makes one."
         )
+        cause = "it has no run.json" if home.path.exists() else "there is no such folder"
+        raise HarnessError(f"{folder} is not a run folder: {cause}.{advice}")
     if found["revision"] is None:
         raise HarnessError(
             f"The run in {folder} has not finished. If it was interrupted, "
@@ -116,7 +122,7 @@ def run(
     with _stopping_cleanly(folder), folder.locked():
         if methods is None and drop and folder.read_manifest() and not (resume or overwrite):
             named, workspace.broken = [], {}  # only dropping was asked for
-        for message in workspace.broken.values():
+        for message in (*workspace.broken.values(), *workspace.idle() * (methods is None)):
             progress.say(f"Skipped: {message}")
         request = Request(empty, named, entries, _as_list(drop), scoring, resume, overwrite)
         succeeded = update(folder, request, scorer, resources, progress)

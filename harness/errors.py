@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral
+from pathlib import Path
 
 
 class HarnessError(ValueError):
@@ -18,15 +19,28 @@ class Terminated(KeyboardInterrupt):
     """SIGTERM or SIGHUP, which stop a run as Ctrl-C does. The argument is the signal's number."""
 
 
+def suggestion(name: object, choices: Iterable[str]) -> str:
+    """A sentence with the nearest choice, to follow another; or nothing."""
+    spelt = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).lower(), spelt, n=1)
+    return f" Did you mean {spelt[nearest[0]]!r}?" if nearest else ""
+
+
+def no_file(path: Path) -> HarnessError:
+    """With the nearest name in its folder, or in a workspace's."""
+    folders = (path.parent, Path("submissions"), Path("datasets"))
+    nearby = {file.name: str(file) for f in folders[::-1] for file in f.glob(f"*{path.suffix}")}
+    names = difflib.get_close_matches(path.name, nearby, n=1, cutoff=0.75)
+    hint = f" Did you mean {nearby[names[0]]}?" if names else ""
+    return HarnessError(f"There is no file {path}. Paths start from {Path.cwd()}.{hint}")
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> HarnessError:
     """The error for a mistyped name, with the nearest right one and the choice."""
     choices = list(known)
-    spelt = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(name).lower(), spelt, n=1)
-    hint = f" Did you mean {spelt[nearest[0]]!r}?" if nearest else ""
     listed = some(choices) if len(choices) > 60 else ", ".join(choices)
     listing = f" Choose from: {listed}." if choices else " There are none."
-    return HarnessError(f"Unknown {kind} {name!r}.{hint}{listing}")
+    return HarnessError(f"Unknown {kind} {name!r}.{suggestion(name, choices)}{listing}")
 
 
 def some(names: Sequence[object], total: int | None = None) -> str:

@@ -92,9 +92,15 @@ class Run:
         format: str = "text",
         *,
         overrides: Names = None,
+        group: str | None = None,
     ) -> str:
         """The same as `table`, with its notes, as "text", "markdown", "latex", "html" or "csv"."""
         table, columns, manifest = self._view(by, methods, metrics, overrides)
+        if group is not None:
+            if group not in (groups := table["group"].unique().to_pylist()):
+                raise unknown("group", group, groups)
+            if len(self.info["data"]["groups"]) > 1:
+                table = table.filter([name == group for name in table["group"].to_pylist()])
         if format == "csv":
             return leaderboard_csv(table.to_pylist(), columns, by, manifest)
         return lay_out(table.to_pylist(), columns, by, manifest, format != "latex").show(format)
@@ -114,7 +120,8 @@ class Run:
 
         if (a is None and (b or other)) or (a is not None and b is None and other is None):
             raise HarnessError(
-                "Name two methods to compare, or one and another run, or none to compare all."
+                "Name two methods to compare, or one and another run (--with), "
+                "or none to compare all."
             )
         if a is not None and other is not None:
             [first], [second] = self._labels(a), other._labels(b or a)
@@ -180,9 +187,17 @@ class Run:
 
     def _labels(self, methods: Names) -> list[str]:
         asked = [methods] if isinstance(methods, str) else methods or self.methods
-        return list(
-            dict.fromkeys(find_label(m, self.methods, "method of this run:") for m in asked)
-        )
+        return list(dict.fromkeys(self._label(text) for text in asked))
+
+    def _label(self, text: str) -> str:
+        """A prefix such as m3:, or parameters, may be left out where only one method fits."""
+        short = [m for m in self.methods if text in (m.partition("(")[0], m.partition(":")[2])]
+        if len(short) == 1 and text not in self.methods:
+            return short[0]
+        try:
+            return find_label(text, self.methods, "method of this run:")
+        except HarnessError as error:
+            raise HarnessError(f"{error} `harness run -m` adds another.") from None
 
     def _read(self, name: str) -> pa.Table:
         with self._stored.open(name) as source:

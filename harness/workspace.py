@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, TypeGuard
 
 from harness.engine.local_code import loaded_modules
-from harness.errors import HarnessError, unknown
+from harness.errors import HarnessError, no_file, unknown
 from harness.methods import adapters
 from harness.methods.labels import parse
 from harness.methods.method import Method
@@ -110,6 +110,16 @@ class Workspace:
                 self.broken[path] = str(error)
         return methods
 
+    def idle(self) -> list[str]:
+        """A remark on each file read that registers nothing, and that no method's file imports."""
+        methods = [method for own, _ in self._files.values() for method in own]
+        used = {name for method in methods for name in method.modules}
+        return [
+            _registers_nothing(Path(file.parent.name, file.name))
+            for file, found in self._files.items()
+            if not any(found) and file.stem not in used
+        ]
+
     def metrics(self) -> dict[str, Metric]:
         """The built-ins, and those defined in this process or in the files read so far."""
         from_files = [metric for _, metrics in self._files.values() for metric in metrics]
@@ -121,7 +131,7 @@ class Workspace:
         if name not in self.metrics() and name in for_levels((0.1, 0.9)):
             raise HarnessError(
                 f"{name.partition('_')[0]} scores quantiles, and msis and coverage need two that "
-                "mirror each other. Give some, as in --quantiles 0.1,0.5,0.9."
+                "mirror each other. Ask for them with `harness run --quantiles 0.1,0.5,0.9`."
             )
         if name not in self.metrics():
             self.submissions()
@@ -140,12 +150,21 @@ class Workspace:
             found = [method for method in submitted if method.name == name]
             if not found:
                 names = [m.name for m in (*nearest, *METHODS.defined.values(), *submitted)]
-                raise self._not_found("method", name, dict.fromkeys([*names, "standard"]))
+                if ":" in name or "," in name:
+                    raise HarnessError(
+                        f"Unknown method {name!r}. Give each method its own -m. A competition's "
+                        "entries, such as m3:THETA, come with --entrants."
+                    )
+                if name.isidentifier() and Path(f"{name}.py").is_file():
+                    raise HarnessError(f"Unknown method {name!r}. For the file, give {name}.py.")
+                raise self._not_found("method", name, sorted({*names, "standard"}))
         _refuse_namesakes(found)
         return found[0]
 
     def _not_found(self, kind: str, name: str, known: Iterable[str]) -> HarnessError:
-        return HarnessError("\n".join([str(unknown(kind, name, known)), *self.broken.values()]))
+        return HarnessError(
+            "\n".join([str(unknown(kind, name, known)), *self.broken.values(), *self.idle()])
+        )
 
     def _function(self, function: Any) -> Method:
         if isinstance(function, Method):
@@ -162,12 +181,10 @@ class Workspace:
 
     def _named_file(self, path: Path) -> list[Method]:
         if not path.is_file():
-            raise HarnessError(f"There is no file {path}. Paths start from {Path.cwd()}.")
+            raise no_file(path)
         methods, metrics = self._load(path)
         if not methods and not metrics:
-            raise HarnessError(
-                f"{path} registers no method. Put @harness.method above its function."
-            )
+            raise HarnessError(_registers_nothing(path))
         return methods
 
     def _load(self, path: Path) -> tuple[list[Method], list[Metric]]:
@@ -186,10 +203,15 @@ class Workspace:
                     report = traceback.TracebackException.from_exception(error)
                     lines = [frame.lineno for frame in report.stack if frame.filename == str(file)]
                     cause = "".join(report.format_exception_only()).strip()
+                    cause = str(error) if isinstance(error, HarnessError) else cause
                     where = f", line {lines[-1]}" if lines else ""
                     raise HarnessError(f"{path} does not import{where}: {cause}") from error
             self._files[file] = ([replace(m, modules=modules) for m in methods], metrics)
         return self._files[file]
+
+
+def _registers_nothing(path: Path) -> str:
+    return f"{path} registers no method. Put @harness.method above its function."
 
 
 def _is_file(spec: MethodSpec) -> TypeGuard[str | os.PathLike[str]]:

@@ -164,3 +164,32 @@ def test_a_method_must_have_a_name_of_its_own_and_the_right_arguments():
     for function, message in refusals:
         with pytest.raises(harness.HarnessError, match=message):
             harness.run(toy(), function)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("rnu m3", "Did you mean 'run'?"),
+        ("run m3 --limt 3", "Did you mean '--limit'?"),
+        ("show x --format latx", "Did you mean 'latex'?"),
+        ("show toy", "Did you mean 'leaderboards/toy'?"),
+        ("show leaderboards/toy --group yerly", "Did you mean 'yearly'?"),
+        ("run m3 -m plain", "submissions/plain.py registers no method"),
+        ("run m3 -m plian.py", "Did you mean submissions/plain.py?"),
+        ("run m3 -m m3:THETA", "--entrants"),
+    ],
+)
+def test_a_slip_gets_the_right_name(arguments, message):
+    write("submissions/plain.py", "def plain(y, horizon, period): return y")
+    harness.run(toy(), "naive", workers=0)
+    done = command(*arguments.split())
+    assert done.returncode == 2
+    assert message in done.stderr
+
+
+def test_one_group_and_a_short_name_make_one_table():
+    run = harness.run(toy(), ["ar(order=1)", "naive"], workers=0)
+    latex = run.show(methods=["ar", "naive"], group="yearly", format="latex")
+    assert latex.count(r"\begin{table}") == 1
+    assert "ar(order=1)" in latex
+    assert latex.index("cannot be told") < latex.index(r"\end{table}")

@@ -1,17 +1,37 @@
 """The command line's grammar. Each option's name is a keyword of the Python interface."""
 
 import argparse
+import re
 from collections.abc import Callable
+from typing import Any, NoReturn
 
 from harness import __version__
+from harness.errors import suggestion
 
 Add = Callable[..., object]
 
 _METRICS = "the columns, such as mase,median_mase,rmse; the first sets the order"
 
 
+class _Parser(argparse.ArgumentParser):
+    """One that suggests the right name, where argparse would print its whole usage."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        options, extra = super().parse_known_args(args, namespace)
+        if extra:
+            flags = re.findall(r"--[\w-]+", self.format_usage())
+            hint = suggestion(extra[0].partition("=")[0], flags) if extra[0][0] == "-" else ""
+            self.error(f"it does not take {' '.join(extra)}.{hint}")
+        return options, extra
+
+    def error(self, message: str) -> NoReturn:
+        if choice := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
+            message += "." + suggestion(choice[1], re.findall(r"[\w.,]+?(?='|, |$)", choice[2]))
+        self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="harness",
         description="Run forecasting methods on a data set, and get a leaderboard.",
         epilog="Start with: harness run m3",
@@ -62,6 +82,7 @@ def build_parser() -> argparse.ArgumentParser:
         "folders", nargs="+", metavar="DIR", help="a run folder; several make one table across them"
     )
     _add_methods(add, "only this method; repeat for more")
+    add("--group", metavar="NAME", help="only this group, or all of them together: all")
     add("--by", choices=["step", "category", "origin"], help="break each group down")
     add("--metrics", metavar="A,B", help=_METRICS)
     add("--overrides", metavar="A,B", help="score as an old table did: see `harness list metrics`")
@@ -77,7 +98,7 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="take B, by default the same method, from this run",
     )
-    add("--metric", help="(default: the run's first)")
+    add("--metric", "--metrics", help="(default: the run's first)")
     add("--series", metavar="ID", help="test this one series along time")
     add("--format", choices=["text", "markdown", "latex"])
 

@@ -1,5 +1,6 @@
 """What each command does. They import on use, which keeps `harness --help` instant."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,8 @@ def show_command(folders: list[str], **options: Any) -> int:
 
         frame = exports[options["format"]](options.get("methods"))
         print(as_csv([frame.columns, *frame.astype(object).where(frame.notna(), None).to_numpy()]))
-    elif others and options.keys() & {"by", "overrides"}:
-        raise harness.HarnessError("--by and --overrides apply to one run. Name one.")
+    elif others and options.keys() & {"by", "group", "overrides"}:
+        raise harness.HarnessError("--by, --group and --overrides apply to one run. Name one.")
     else:
         print(harness.combine(runs, **options) if others else first.show(**options))
     return 0
@@ -90,7 +91,7 @@ def init_command(folder: str) -> int:
     except OSError as error:
         raise harness.HarnessError(f"Cannot make a workspace in {folder}: {error}.") from error
     print("".join(f"Made {path}\n" for path in made) or "This is a workspace already.\n", end="")
-    print("Next, from that folder: harness run m3")
+    print(f"Next: {f'cd {shlex.quote(folder)} && ' * (folder != '.')}harness run m3")
     return 0
 
 

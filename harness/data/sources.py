@@ -9,7 +9,7 @@ from harness.data.cards import Card
 from harness.data.downloads import Remote
 from harness.data.panel import Panel
 from harness.data.readers.options import Reading
-from harness.errors import HarnessError, unknown
+from harness.errors import HarnessError, no_file, unknown
 
 
 def load(data: Any, reading: dict[str, Any]) -> Panel:
@@ -51,5 +51,5 @@ def _find(data: Any) -> Any:
     if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
         return cards.read(path) if path.suffix == ".toml" else path
     if path.suffix or not isinstance(data, str):
-        raise HarnessError(f"There is no file {path}. Paths start from {Path.cwd()}.")
+        raise no_file(path)
     raise unknown("data set", data, [*catalogue.ENTRIES, *known])

@@ -173,6 +173,7 @@ class _Driver:
         with ExitStack() as stack:
             stack.callback(job.journal.flush)
             if total:
+                self.runner.capacity()  # a cluster that cannot be had is refused before any count
                 noun = "forecasts by members" if job.outcomes else "forecasts"
                 stack.enter_context(self.progress.counting(total, noun))
             while any(planner.remaining for planner in planners):
@@ -210,8 +211,11 @@ class _Driver:
             failures += len(failed)
             if len(failed):
                 series, message = job.windows.ids[rows[failed[0]]], outcome.notes[failed[0]]
-                role = ", as a member," * bool(job.outcomes)
-                say(f"{label}{role} failed on series {series}:\n{message}", once=("failed", label))
+                role = (
+                    f", as a member, from {job.windows.lengths[rows[failed[0]]]} values. An error "
+                    "in a backtest only leaves that backtest out"
+                ) * bool(job.outcomes)
+                say(f"{label} failed on series {series}{role}:\n{message}", once=("failed", label))
             if planner.record(work, label, rows, report.seconds[label]) and len(failed):
                 say(
                     f"Giving up {label} on {work.group.name}: "

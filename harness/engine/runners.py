@@ -186,7 +186,9 @@ class OnDask:
                 f"Install this copy of forecast-harness ({__version__}) under the same Python on "
                 "every worker, and restart them."
             )
-        self._progress.say(f"Dask cluster at {address}, {len(answers)} workers.")
+        self._progress.say(
+            f"Dask cluster at {address}, {len(answers)} worker{'s' * (len(answers) != 1)}."
+        )
 
     def capacity(self) -> tuple[int, int]:
         if time.monotonic() > self._counted + 1:

@@ -113,7 +113,9 @@ def _escape_latex(text: str) -> str:
 
 def _latex(document: Document) -> str:
     """A float for each table. Each carries the title, which says if the run is partial."""
-    blocks = []
+    blocks, notes = [], _escape_latex(" ".join(document.notes))
+    alone = len(document.sections) == 1 and bool(document.sections[0].cells)
+    footer = [rf"\noindent{{\footnotesize {notes}}}"] * bool(notes)
     for section in document.sections:
         if not (rows := _aligned(_marked(section, _escape_latex, r"\textbf{@}"), section.left)):
             blocks.append(_escape_latex(f"{section.heading}. {section.text}"))
@@ -134,15 +136,15 @@ def _latex(document: Document) -> str:
             *body,
             r"\bottomrule",
             r"\end{tabular}",
+            *(rf"\par\smallskip{line}" for line in footer * alone),
             r"\end{table}",
         ]
         blocks.append("\n".join(lines))
-    notes = _escape_latex(" ".join(document.notes))
     return "\n\n".join(
         [
             r"% Needs \usepackage{booktabs}.",
             *blocks,
-            *[rf"\noindent{{\footnotesize {notes}}}"] * bool(notes),
+            *footer * (not alone),
         ]
     )
 

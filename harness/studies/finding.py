@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness.data import readers, sources
 from harness.data.readers.text import encoding_of
-from harness.errors import HarnessError, unknown
+from harness.errors import HarnessError, no_file, unknown
 from harness.report.document import Document, Section
 from harness.studies.declaration import Cell, Study
 
@@ -32,7 +32,7 @@ def find(given: str | os.PathLike[str] | Study) -> Study:
     if path.suffix != ".py":
         raise unknown("study", str(given), built_in())
     if not path.is_file():
-        raise HarnessError(f"There is no file {path}. Paths start from {Path.cwd()}.")
+        raise no_file(path)
     try:
         study = runpy.run_path(str(path)).get("STUDY")
     except Exception as error:

@@ -15,7 +15,8 @@ from harness.stats.result import FEWEST
 _MOST_SERIES_ALONG = 10  # more would be pages of tests, of which one in twenty rejects by chance
 
 _PAIR_ACROSS = (
-    "Series are taken as independent. The rows' p-values are not adjusted for one another."
+    "Series are taken as independent. The rows' p-values are not adjusted for one another. "
+    f"A row with under {FEWEST} series is not tested."
 )
 _FIELD_ACROSS = (
     "Holm and Hochberg adjust the tests of each mean rank against the best. The 95% model "
