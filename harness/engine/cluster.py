@@ -18,6 +18,11 @@ _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,  # it would sample threads that only wait
     "distributed.admin.tick.limit": "1h",  # the driver's own work holds up the event loop
     "distributed.admin.low-level-log-length": 0,  # it would keep the last thousand chunks
+    # With one worker there is nothing to balance, and its housekeeping would take 2% of a core.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
 }
 
 
