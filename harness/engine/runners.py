@@ -98,7 +98,7 @@ def start(
         elif client is None:
             client = stack.enter_context(cluster.remote_client(str(resources.scheduler)))
         runner = OnDask(token, entrants, client, progress)
-        stack.callback(runner.close)
+        stack.callback(runner.close, remote=not resources.is_local)
         if not resources.is_local:
             runner.await_workers(resources.wait)
         yield runner
@@ -225,14 +225,15 @@ class OnDask:
             ticket = self._ended.get(timeout=0.1)
             yield ticket, self._report(self._futures.pop(ticket))
 
-    def close(self) -> None:
+    def close(self, remote: bool) -> None:
         """Stop our own tasks and children, and leave the cluster as we found it."""
         POOL.end(self.token)
         if self._client.status == "running":
             with contextlib.suppress(Exception):  # children left behind end themselves
                 self._client.unsubscribe_topic(self.token)
                 self._client.cancel(list(self._futures.values()))
-                self._client.run(self._end, on_error="ignore", callback_timeout=2)
+                if remote:
+                    self._client.run(self._end, on_error="ignore", callback_timeout=2)
 
     def _report(self, future: Any) -> Report:
         try:
