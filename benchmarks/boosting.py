@@ -5,6 +5,7 @@ python benchmarks/boosting.py [RSCRIPT]
 mboost is charged for its 108 fits alone, and nothing for predicting or validating.
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -21,5 +22,5 @@ for y in series:
     harness.forecast("boost", y, 18, 12)
 ours = (time.process_time() - started) / len(series)
 script = [*(sys.argv[1:] or ["Rscript"]), Path(__file__).with_name("mboost.R")]
-peer = 108 * float(subprocess.check_output(script))
+peer = 108 * float(subprocess.check_output(script, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}))
 print(f"boost {ours:.3f} s, mboost {peer:.1f} s: {peer / ours:.0f} times faster")

@@ -15,7 +15,7 @@ STUDY = Study(
     title="Bagged ETS on M3: the journal article",
     citation="Bergmeir, Hyndman and Benítez (2016), International Journal of Forecasting 32(2), "
     "303-312, in the authors' preprint of 22 July 2015.",
-    cost="7 minutes",
+    cost="8 minutes",
     trials={g: Trial(f"m3/{g}", fitted=FITTED, options={"entrants": True}) for g in _m3.GROUPS},
     measures={**_m3.BAGGING_MEASURES, "Hochberg p": POST_HOC},
     tolerances=_m3.bagging_tolerances(list(FITTED)),

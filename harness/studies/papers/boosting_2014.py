@@ -53,7 +53,7 @@ STUDY = Study(
     title="Boosted multi-step autoregression, on 339 M3 series and NN5",
     citation="Ben Taieb and Hyndman (2014), Boosting multi-step autoregressive forecasts, "
     "Proceedings of ICML, PMLR 32.",
-    cost="25 minutes",
+    cost="22 minutes",
     trials={
         "m3": Trial("m3/monthly", fitted=methods(5), options={"targets": long_m3_series()}),
         "nn5": Trial("nn5", fitted=methods(10)),
