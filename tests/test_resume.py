@@ -86,7 +86,10 @@ def resume(clean):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_loses_nothing_stored(clean, number):
-    process, tag = start("--out", "out")
+    # A shell's background job, as these tests may be, hands down an ignored SIGINT.
+    process, tag = start(
+        "--out", "out", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     wait_until(has_stored_work)
     os.killpg(process.pid, number)  # as a terminal does
     shown = process.communicate(timeout=20)[1]
