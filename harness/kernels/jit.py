@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 import filelock
 import numba
-from numba.core import event, registry, types
+from numba.core import codegen, compiler, event, registry, types
 
 from harness import kernels
 from harness.errors import HarnessError
@@ -65,11 +65,35 @@ def hot(function: F) -> F:
 
 
 def _internal(function: F, counted: bool) -> F:
-    compiled = numba.njit(no_cpython_wrapper=True, _nrt=counted, **_OPTIONS)(function)
+    options = {"no_cpython_wrapper": True, "pipeline_class": _LinkOnly, "_nrt": counted}
+    compiled = numba.njit(**options, **_OPTIONS)(function)
     # Left alone, numba compiles the function again for every constant that it is called with.
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda args, kws: resolve([*map(types.unliteral, args)], kws)
     return cast(F, compiled)
+
+
+class _LinkOnly(compiler.Compiler):  # type: ignore[misc]
+    """Stops at LLVM's intermediate code, which is all that a calling kernel takes.
+
+    numba would optimise a helper and make machine code of it, and again inside each of its
+    callers. Should it rename the methods replaced here, it will only go back to doing so.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        context = self.state.targetctx = self.state.targetctx.subtarget()
+        self.state.library = _Unfinished(context.codegen(), "helper")
+        # Its entry point is never called, but is a key, and must be a built-in function.
+        context.get_executable = lambda *_: [].copy
+
+
+class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 @functools.cache
