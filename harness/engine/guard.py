@@ -77,6 +77,7 @@ class Guard:
                 start_new_session=True,  # Ctrl-C is for the driver, and is no crash
                 pass_fds=[lifeline] * (sys.platform == "linux"),
             )
+        self._usage = psutil.Process(self._process.pid)
         self._drain = threading.Thread(target=self._drain_output, daemon=True)
         self._drain.start()
         threading.Thread(target=self._listen, daemon=True).start()
@@ -143,8 +144,8 @@ class Guard:
             self.close()
             raise Lost(Status.TIMEOUT, timeout_message(limits.seconds), position)
         try:
-            process = psutil.Process(self._process.pid)
-            memory, dead = process.memory_info().rss, process.status() == psutil.STATUS_ZOMBIE
+            memory = self._usage.memory_info().rss
+            dead = not memory and self._usage.status() == psutil.STATUS_ZOMBIE
         except psutil.Error:
             memory, dead = 0, True
         if dead:  # yet its pipe is open, in a process that it forked

@@ -222,7 +222,7 @@ class OnDask:
             else:
                 self._progress.kernels(stage)
         with contextlib.suppress(queue.Empty):
-            ticket = self._ended.get(timeout=0.1)
+            ticket = self._ended.get(timeout=0.25)
             yield ticket, self._report(self._futures.pop(ticket))
 
     def close(self, remote: bool) -> None:
