@@ -131,7 +131,7 @@ def seconds(call, series):
     return (time.process_time() - started) / count
 
 
-def peer_seconds(call, series):
+def peer_seconds(call, series, patience):
     """In a process that can be stopped. Infinite if it was; NaN if it failed."""
     result = multiprocessing.Value("d", np.inf)
 
@@ -143,7 +143,7 @@ def peer_seconds(call, series):
 
     child = multiprocessing.get_context("fork").Process(target=measure)
     child.start()
-    child.join(PATIENCE)
+    child.join(patience)
     child.kill()
     return result.value
 
@@ -159,11 +159,12 @@ def cell(method, length, period, gaps, levels):
     if peer := PEERS.get(method):
         peer(simulate(200, 4, 0, 0), 4, None)
         filled = [pd.Series(y).interpolate().to_numpy().copy() for y in series]
-        theirs = peer_seconds(lambda y: peer(y, period, levels), filled)
+        patience = max(PATIENCE, 3 * ours)
+        theirs = peer_seconds(lambda y: peer(y, period, levels), filled, patience)
         ratio = (
             "-"
             if np.isnan(theirs)
-            else f"{'>' * (theirs == np.inf)}{rounded(min(theirs, PATIENCE) / ours)}x"
+            else f"{'>' * (theirs == np.inf)}{rounded(min(theirs, patience) / ours)}x"
         )
     return f"{ratio} ({rounded(1e3 * ours)})" if ratio else f"({rounded(1e3 * ours)})"
 

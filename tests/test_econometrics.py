@@ -116,6 +116,18 @@ def test_var_is_statsmodels_and_recovers_its_process(rng):
     assert ((fit.granger() < 0.001) == ((A != 0) & ~np.eye(3, dtype=bool))).all(axis=None)
 
 
+@pytest.mark.parametrize("criterion", ["aic", "bic"])
+def test_var_chooses_the_order_that_statsmodels_does(criterion, rng):
+    chosen = set()
+    for _ in range(40):
+        y = rng.normal(size=(rng.integers(50, 200), rng.integers(2, 5)))
+        y = lfilter([1], np.poly(rng.uniform(0.3, 1, rng.integers(1, 5))), y, axis=0)
+        theirs = getattr(VAR(y).select_order(6), criterion)
+        assert var.fit(y, max_lags=6, criterion=criterion).lags == max(theirs, 1)
+        chosen.add(theirs)
+    assert len(chosen) > 2
+
+
 @pytest.mark.parametrize("shape", [(200, 3), (30, 12)])
 def test_the_minnesota_posterior_is_the_textbooks(shape, rng):
     y = np.column_stack([rng.normal(size=shape[0]).cumsum(), *rng.normal(size=shape[::-1])[1:]])

@@ -28,19 +28,22 @@ def fill(y: Floats, period: int) -> Floats:
 
     The ends are held level. The pattern is used once every season has been observed twice.
     """
-    time, known = np.arange(len(y)), ~np.isnan(y)
-    filled = np.interp(time, time[known], y[known])
+    absent = np.isnan(y)
+    missing, known = absent.nonzero()[0], (~absent).nonzero()[0]
+    filled, values = y.copy(), y[known]
+    filled[missing] = np.interp(missing, known, values)
     if not 1 < period <= len(y) // 2:
         return filled
-    season = time % period
-    counts = np.bincount(season[known], minlength=period)
+    seasons = known % period
+    counts = np.bincount(seasons, minlength=period)
     if counts.min() < 2:
         return filled
+    lowest, highest, sums = values.min(), values.max(), np.zeros(len(y) + 1)
+    centres, wanted = np.arange(len(y) - period + 1) + (period - 1) / 2, missing % period
     for _ in range(3):  # the pattern and the filled values improve each other
-        sums = np.concatenate([[0.0], np.cumsum(filled - filled[0])])
-        cycle_means = (sums[period:] - sums[:-period]) / period + filled[0]
-        trend = np.interp(time, np.arange(len(cycle_means)) + (period - 1) / 2, cycle_means)
-        pattern = (np.bincount(season[known], (y - trend)[known]) / counts)[season]
-        guess = np.interp(time, time[known], (y - pattern)[known]) + pattern
-        filled = np.where(known, y, np.clip(guess, y[known].min(), y[known].max()))
+        sums[1:] = (filled - filled[0]).cumsum()
+        trend = np.interp(known, centres, (sums[period:] - sums[:-period]) / period + filled[0])
+        pattern = np.bincount(seasons, values - trend) / counts
+        guess = np.interp(missing, known, values - pattern[seasons]) + pattern[wanted]
+        filled[missing] = np.minimum(np.maximum(guess, lowest), highest)
     return filled

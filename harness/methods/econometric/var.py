@@ -26,23 +26,32 @@ def _usual_lags(period: int) -> int:
     return min(max(period + 1, 2), 13)
 
 
+def _select(matrix: Floats, most: int, criterion: str) -> int:
+    """The order that statsmodels' select_order gives, from one QR instead of a fit for each."""
+    (n, k), rows = matrix.shape, len(matrix) - most
+    shifted = (matrix[most - lag : n - lag] for lag in (*range(1, most + 1), 0))
+    triangle = np.asarray(np.linalg.qr(np.hstack([np.ones((rows, 1)), *shifted]), mode="r"))
+    unexplained = (triangle[1 + order * k :, -k:] for order in range(most + 1))
+    logs = np.linalg.slogdet([part.T @ part for part in unexplained])[1]
+    penalty = 2 if criterion == "aic" else np.log(rows)
+    return int(np.argmin(rows * logs + penalty * k * k * np.arange(most + 1)))
+
+
 def _estimate(
     matrix: Floats, lags: int | None, most: int | None, usual: int, criterion: str
 ) -> Any:
     from statsmodels.tsa.vector_ar.var_model import VAR
 
     n, k = matrix.shape
-    most = (
-        lags or most or min(usual, (n - 3) // (3 * k + 1))
-    )  # three equations for each coefficient
+    # By default, three equations for each coefficient.
+    most = lags or most or min(usual, (n - 3) // (3 * k + 1))
     if most < 1 or n < (k + 1) * most + k + 2:
         raise Unsuited(f"too short for {k} series")
     changes = np.diff(matrix, axis=0)
     if np.linalg.matrix_rank(changes / np.abs(changes).max(axis=0).clip(1e-300), tol=1e-7) < k:
         raise Unsuited("the series are collinear")
     try:
-        model = VAR(matrix)
-        return model.fit(lags or max(getattr(model.select_order(most), criterion), 1))
+        return VAR(matrix).fit(lags or max(_select(matrix, most, criterion), 1))
     except ValueError as error:
         raise Unsuited("a series is constant or collinear at some lag") from error
 
@@ -105,11 +114,8 @@ class Fit:
     """A fitted VAR. Shocks are orthogonalised in the order of the columns (Cholesky)."""
 
     def __init__(self, results: Any, names: Sequence[str]) -> None:
-        self.results, self.names, self.lags = (
-            results,
-            list(names),
-            int(results.k_ar),
-        )  # statsmodels' own
+        self.results = results  # statsmodels' own
+        self.names, self.lags = list(names), int(results.k_ar)
 
     def forecast(self, horizon: int) -> "pd.DataFrame":
         import pandas as pd
