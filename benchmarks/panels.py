@@ -97,7 +97,7 @@ def cell(method, count, length):
     if count > most:
         return ""
     matrix = np.transpose([simulate(length + HORIZON, PERIOD, 0, seed) for seed in range(count)])
-    own = min(ours(method, matrix) for _ in range(2))
+    own = min(ours(method, matrix) for _ in range(3))  # the first two still import
     if peer is None:
         return f"({rounded(1e3 * own)})"
     call = peer(matrix[:-HORIZON])

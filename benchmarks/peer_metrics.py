@@ -32,10 +32,8 @@ arrays = {
     "quantile_levels": LEVELS,
 }
 train = series.assign(y=histories)[["unique_id", "y"]].explode("y").astype({"y": float})
-train["ds"], forecasts["ds"] = (
-    train.groupby("unique_id").cumcount(),
-    forecasts.origin + forecasts.step,
-)
+train["ds"] = train.groupby("unique_id").cumcount()
+forecasts["ds"] = forecasts.origin + forecasts.step
 quantile_columns = {"theta": [f"q{level}" for level in LEVELS]}
 pooled = forecasts.assign(unique_id="all")
 theirs = {

@@ -94,10 +94,8 @@ def run(
         raise unknown("on_failure", on_failure, ["naive"])
     if resume and overwrite:
         raise HarnessError("--resume keeps what is stored and --overwrite removes it. Give one.")
-    progress, workspace = (
-        Progress(quiet, live=not resources.in_process),
-        Workspace(protocol.quantiles),
-    )
+    progress = Progress(quiet, live=not resources.in_process)
+    workspace = Workspace(protocol.quantiles)
     named = workspace.resolve(None if methods is None else _as_list(methods))
     chosen = as_columns(metrics) or [*DEFAULT_METRICS, *_quantile_columns(workspace)]
     columns = leaderboard.with_ranks(chosen)
@@ -158,10 +156,8 @@ def fetch(data: Any, out: str | os.PathLike[str] | None = None) -> list[Path]:
     """Download what `data` needs. With `out`, lay the files out there as a HARNESS_MIRROR."""
     paths = []
     for remote in sources.remotes(data):
-        path, target = (
-            remote.fetch(),
-            remote.cached if out is None else Path(out).expanduser() / remote.name,
-        )
+        path = remote.fetch()
+        target = remote.cached if out is None else Path(out).expanduser() / remote.name
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             if not (target.exists() and target.samefile(path)):

@@ -148,10 +148,8 @@ class Run:
         """
         from harness.report import page
 
-        path, kinds = (
-            self.folder / "report.html" if out is None else Path(out).expanduser(),
-            as_columns(figures),
-        )
+        path = self.folder / "report.html" if out is None else Path(out).expanduser()
+        kinds = as_columns(figures)
         if odd := [kind for kind in kinds if kind not in ("pdf", "svg")]:
             raise unknown("kind of figure", odd[0], ["pdf", "svg"])
         table, columns, manifest = self._view(None, methods, metrics)
@@ -209,7 +207,8 @@ class Run:
         if by not in (None, "category", "step", "origin"):
             raise unknown("breakdown", by, ["category", "step", "origin"])
         stored, scoring, labels = self._stored, self.info["scoring"], self._labels(methods)
-        chosen, overrides = as_columns(metrics) or scoring["metrics"], as_columns(overrides)
+        chosen = as_columns(metrics) or scoring["metrics"]
+        overrides = as_columns(overrides)
         columns = chosen if by in ("step", "origin") else leaderboard.with_ranks(chosen)
         shown = columns if by else [*columns, "cpu_seconds"]
         if not (by or overrides) and labels == self.methods and chosen == scoring["metrics"]:

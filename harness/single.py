@@ -64,7 +64,8 @@ def forecast(
     `rng` repeats that run's forecast.
     """
     if not (type(horizon) is type(period) is type(seed) is int and horizon > 0 and period > 0):
-        horizon, period = whole_number("horizon", horizon), whole_number("period", period)
+        horizon = whole_number("horizon", horizon)
+        period = whole_number("period", period)
         seed = whole_number("seed", seed, least=0)
     chosen = (_built_in(method) if isinstance(method, str) else None) or _resolve(method)
     history, has_gaps = as_history(y)

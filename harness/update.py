@@ -178,10 +178,8 @@ def _publish(
     def outcome_of(label: str) -> Outcome:
         if label not in fresh:
             return outcomes.read(label)
-        outcome, record = (
-            journal.read(label, windows.shape),
-            new["methods"][label],
-        )
+        outcome = journal.read(label, windows.shape)
+        record = new["methods"][label]
         settling.settle(outcome, windows, record.get("panel", False))
         record |= manifest.describe_outcome(outcome, windows)
         tables.write_forecasts(staged / record["file"], label, outcome, windows)

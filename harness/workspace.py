@@ -22,7 +22,9 @@ from harness.methods.registry import METHODS, STANDARD, declare
 from harness.scoring.metrics import METRICS, OPTIONAL, Metric
 from harness.scoring.quantile_metrics import for_levels
 
-SUBMISSIONS, LEADERBOARDS, DATASETS = Path("submissions"), Path("leaderboards"), Path("datasets")
+SUBMISSIONS = Path("submissions")
+LEADERBOARDS = Path("leaderboards")
+DATASETS = Path("datasets")
 
 MethodSpec = Any  # a name, a .py file, a function, a Method, or a model that `adapters` knows
 

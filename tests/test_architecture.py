@@ -32,9 +32,8 @@ def imported_parts(file):
             for alias in node.names:
                 root, _, rest = (prefix + alias.name).partition(".")
                 if root == "harness" and rest != "__version__":
-                    yield (
-                        rest.partition(".")[0] or "api"
-                    )  # the bare package stands for its interface
+                    # The bare package stands for its interface.
+                    yield (rest.partition(".")[0] or "api")
 
 
 def test_no_part_imports_its_own_layer_or_a_later_one():

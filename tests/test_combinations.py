@@ -132,16 +132,12 @@ def combined(weights, actual, forecasts, **options):
 def test_weights_are_the_textbooks(rng):
     truth = 10 + 3 * rng.normal(size=61)
     f = truth[:, None] + rng.normal(size=(61, 3)) * [0.5, 1, 2] + [0, 0.5, 0]
-    y, x, t = (
-        truth[:-1] + lfilter([0.5], [1, -0.7], rng.normal(size=60)),
-        sm.add_constant(f),
-        np.arange(61.0),
-    )
+    y = truth[:-1] + lfilter([0.5], [1, -0.7], rng.normal(size=60))
+    x = sm.add_constant(f)
+    t = np.arange(61.0)
     errors = y[:, None] - f[:-1]
-    inverse, covariance = (
-        1 / np.square(errors).mean(0),
-        np.linalg.solve(errors.T @ errors, np.ones(3)),
-    )
+    inverse = 1 / np.square(errors).mean(0)
+    covariance = np.linalg.solve(errors.T @ errors, np.ones(3))
     drifting = np.hstack([x, x * t[:, None]])
     expected = {
         "mean": f[-1].mean(),

@@ -223,9 +223,8 @@ def test_garch_is_archs(p, q, errors, rng):
     theirs, shape = fit.forecast(horizon=5), fit.params.get(["nu"])
     ours = harness.forecast(f"garch(p={p}, q={q}, errors={errors!r})", y, 5, quantiles=LEVELS)
     widths = np.sqrt(theirs.variance.iloc[-1]) * fit.model.distribution.ppf(0.9, shape)
-    assert_allclose(
-        ours.quantiles[:, 1] - ours.point, widths, rtol=1e-3
-    )  # its optimiser's tolerance
+    # To its optimiser's tolerance.
+    assert_allclose(ours.quantiles[:, 1] - ours.point, widths, rtol=1e-3)
     prices = harness.forecast("garch(p=2, q=0)", np.append(0, y.cumsum()), 5, quantiles=LEVELS)
     assert prices.model == "ARCH(2) of differences"
 
@@ -280,10 +279,8 @@ def test_logit_boost_finds_the_leading_indicator_and_is_scored_as_sklearn_does(r
     ratio, run = against_naive(method, frame, "brier", **options)
     assert ratio < 0.5
     assert run.scores.model.dropna().str.startswith("s7 ").all()
-    p, row = (
-        run.forecasts.query("method == @method").forecast,
-        run.table(methods=method, metrics="brier,log_loss,auc").iloc[0],
-    )
+    p = run.forecasts.query("method == @method").forecast
+    row = run.table(methods=method, metrics="brier,log_loss,auc").iloc[0]
     theirs = [
         f(events[-40:], p)
         for f in (metrics.brier_score_loss, metrics.log_loss, metrics.roc_auc_score)

@@ -126,9 +126,8 @@ def biweight(distances):
 def test_a_learners_path_holds_the_single_fit(name, setting, twin):
     x, settings = X / X[:110].std(axis=0), LEARNERS[name].settings(None)
     ours = LEARNERS[name].fit(settings, x[:110], Y, 0)(x[110:])[settings.index(setting)]
-    assert_allclose(
-        ours, np.ravel(twin.fit(x[:110], Y).predict(x[110:])), atol=1e-3
-    )  # lasso's tolerance
+    # To the lasso's tolerance.
+    assert_allclose(ours, np.ravel(twin.fit(x[:110], Y).predict(x[110:])), atol=1e-3)
 
 
 def test_strategies_against_plain_loops(rng):
@@ -216,10 +215,8 @@ def test_statsforecast_models_forecast_as_they_do_alone(rng):
     ]
     run = harness.run(panel_of(("g", 3, 4, [y])), entered, quantiles=[0.1, 0.5, 0.9], workers=1)
     assert run.methods == ["ADIDA", "AutoETS(season_length=4)", "Flat", "SeasonalNaive(period)"]
-    ours, alone = (
-        run.forecasts.set_index("method"),
-        models.AutoETS(4).forecast(y[:-3], 3, level=[80]),
-    )
+    ours = run.forecasts.set_index("method")
+    alone = models.AutoETS(4).forecast(y[:-3], 3, level=[80])
     assert ours.forecast["AutoETS(season_length=4)"].tolist() == alone["mean"].tolist()
     assert_allclose(ours["q0.9"]["AutoETS(season_length=4)"], alone["hi-80"])
     assert ours.forecast["SeasonalNaive(period)"].tolist() == y[-7:-4].tolist()

@@ -43,9 +43,8 @@ def test_dotm_matches_a_slow_twin(rng):
         [y[0] / 2, 0.5, 0.5],
         bounds=[(None, None), (0.1, 0.99), (0, 1)],
     )
-    assert_allclose(
-        harness.forecast("dotm", y, 6), means(*best.x, 6)[40:], rtol=1e-3
-    )  # noise is 3%
+    # The noise is 3%.
+    assert_allclose(harness.forecast("dotm", y, 6), means(*best.x, 6)[40:], rtol=1e-3)
 
 
 def test_dotm_scores_as_published_on_m3_monthly():

@@ -12,11 +12,9 @@ LEVELS = [0.025, 0.1, 0.5, 0.9, 0.975]
 
 
 def from_ets(rng, error, trend, season, n=412, period=4):
-    level, slope, index = (
-        200.0,
-        0.3 * (trend != "N"),
-        [*np.array([12, -5, 3, -10]) * (season != "N")],
-    )
+    level = 200.0
+    slope = 0.3 * (trend != "N")
+    index = [*np.array([12, -5, 3, -10]) * (season != "N")]
     index, y = [1 + value / 100 for value in index] if season == "M" else index, []
     for shock in rng.normal(size=n):
         base, s = level + 0.95 * slope, index.pop(0)

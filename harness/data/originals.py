@@ -54,8 +54,8 @@ def m4(train_file: Path, test_file: Path, count: int, horizon: int) -> pa.Table:
     if len(train) != count or not train.ids.equals(test.ids) or (test.lengths != horizon).any():
         raise HarnessError(
             f"{train_file} and {test_file.name} should hold the same {count:,} series, "
-            f"with {horizon} "
-            f"test values each; they hold {len(train):,} and {len(test):,}. Download them again."
+            f"with {horizon} test values each; they hold {len(train):,} and {len(test):,}. "
+            "Download them again."
         )
     return _table(
         train.ids,

@@ -204,7 +204,8 @@ def _steps(
             raise HarnessError(
                 f"It has more than one forecast for a time of {some(names)}. Remove the duplicates."
             )
-    steps, sizes = np.empty(len(rows), dtype=np.int64), np.unique(rows, return_counts=True)[1]
+    steps = np.empty(len(rows), dtype=np.int64)
+    sizes = np.unique(rows, return_counts=True)[1]
     steps[order] = ranges(np.ones_like(sizes), sizes)
     return steps
 
@@ -231,7 +232,8 @@ def _positions(
     panel = windows.panel
     numbered = panel.calendars[0].unit == "number"  # where 20011 is no quarter of 2001
     stamps = _stamps(table, column, dates.NUMBER if numbered else reading.date_format)
-    dated, positions = stamps.local.dtype.kind == "M", np.empty(len(series), dtype=np.int64)
+    dated = stamps.local.dtype.kind == "M"
+    positions = np.empty(len(series), dtype=np.int64)
     for code, calendar in enumerate(panel.calendars):
         if dated != calendar.is_dated:
             if not panel.has_times:

@@ -152,16 +152,15 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
     # A shorter horizon keeps a competition's own origin; a longer one has to move it back.
     official = np.array([group.horizon for group in panel.groups])[panel.group_codes]
     last = panel.lengths - np.maximum(horizons, official)
-    count, strides = (
-        protocol.origins or 1,
-        np.full_like(horizons, protocol.stride) if protocol.stride else horizons,
-    )
+    count = protocol.origins or 1
+    strides = np.full_like(horizons, protocol.stride) if protocol.stride else horizons
     if count > panel.lengths.max():
         raise HarnessError(f"No series has room for {count:,} origins. Give fewer with --origins.")
     panel = replace(panel, groups=groups)
     if protocol.validate:  # drop every value that the run proper would score
         first = last - (count - 1) * strides
-        panel, last = panel.take(np.arange(len(panel)), np.maximum(first, 0)), first - horizons
+        panel = panel.take(np.arange(len(panel)), np.maximum(first, 0))
+        last = first - horizons
 
     scored = _are_targets(panel, protocol)
     if protocol.windows:
@@ -169,13 +168,15 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
         count, cause = len(listed), "too few values for a listed window"
         counts = np.searchsorted(listed, panel.lengths - horizons, side="right")
         last, counts = np.append(0, listed)[counts], scored * counts
-        series, numbers = np.arange(len(panel)).repeat(counts), ranges(np.ones_like(counts), counts)
+        series = np.arange(len(panel)).repeat(counts)
+        numbers = ranges(np.ones_like(counts), counts)
         origins, spans = listed[numbers - 1], (listed - starts)[numbers - 1]
     else:
         too_few = f"fewer than {protocol.window} values" if protocol.window else "no history"
         cause = f"{too_few} before the origin"
         counts = scored * np.clip((last - (protocol.window or 1)) // strides + 1, 0, count)
-        series, numbers = np.arange(len(panel)).repeat(counts), ranges(count - counts + 1, counts)
+        series = np.arange(len(panel)).repeat(counts)
+        numbers = ranges(count - counts + 1, counts)
         origins = last[series] - (count - numbers) * strides[series]
         spans = np.full_like(origins, protocol.window) if protocol.window else None
     ends = np.where(scored | (not panel.has_times), last.clip(0), panel.lengths)

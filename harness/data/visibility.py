@@ -26,7 +26,9 @@ def moments(windows: Windows, rows: Ints) -> Iterator[Ints]:
 
 def seen_from(windows: Windows, row: int) -> Windows:
     """A window for each series of which the one at `row` may see something, its own included."""
-    panel, ends, [tick] = windows.panel, windows.ends, _ticks(windows, np.array([row]))
+    panel = windows.panel
+    ends = windows.ends
+    [tick] = _ticks(windows, np.array([row]))
     code = windows.group_codes[row]
     series = np.arange(*np.searchsorted(panel.group_codes, [code, code + 1]))
     if panel.has_times:

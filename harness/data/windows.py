@@ -95,7 +95,8 @@ class Windows:
     def find(self, series: Ints, origins: Ints) -> Ints:
         """The rows of the windows with these series and origins, or -1."""
         span = int(self.origins.max()) + 2
-        keys, wanted = self.series * span + self.origins, series * span + origins.clip(0, span - 1)
+        keys = self.series * span + self.origins
+        wanted = series * span + origins.clip(0, span - 1)
         rows = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
         return np.where(keys[rows] == wanted, rows, -1)
 

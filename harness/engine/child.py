@@ -31,7 +31,8 @@ _SLICE_SECONDS = 0.25
 
 def main(marker_path: str, parent: int, lifeline: int, preload: bool) -> None:
     # Keep the pipes to ourselves: methods may print, or read their input.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     with Path(marker_path).open("r+b") as file:

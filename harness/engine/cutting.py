@@ -15,11 +15,7 @@ from harness.methods.method import Method
 
 
 def cut(
-    windows: Windows,
-    rows: Ints,
-    methods: Sequence[Method],
-    seed: int,
-    found: Mapping[str, Found],
+    windows: Windows, rows: Ints, methods: Sequence[Method], seed: int, found: Mapping[str, Found]
 ) -> Chunk:
     """`rows` are of one group. `found` has, by label, the forecasts of a method's members."""
     panel, code = windows.panel, windows.group_codes[rows[0]]

@@ -123,7 +123,8 @@ def _functions(method: Method) -> tuple[Any, ...]:
 
 
 def _bare(method: Method) -> Method:
-    inner, members = method.inner and _bare(method.inner), tuple(map(_bare, method.members))
+    inner = method.inner and _bare(method.inner)
+    members = tuple(map(_bare, method.members))
     return replace(method, modules={}, inner=inner, members=members)
 
 

@@ -46,9 +46,8 @@ class Journal:
 
     def discard(self, label: str) -> None:
         if (home := self._home(label)).exists():
-            (home / "method.json").unlink(
-                missing_ok=True
-            )  # without it, the rest counts for nothing
+            # Without it, the rest counts for nothing.
+            (home / "method.json").unlink(missing_ok=True)
             shutil.rmtree(home)
 
     def add(self, label: str, rows: Ints, outcome: Outcome) -> None:

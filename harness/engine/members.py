@@ -32,7 +32,8 @@ def windows_at(keys: Ints, like: Windows, levels: tuple[float, ...]) -> Windows:
     """The windows with these ascending keys, but for those with no observed value."""
     cuts, lengths = np.divmod(keys[keys >= 0], _base(like))
     series = np.searchsorted(like.panel.offsets, cuts) - 1
-    origins, spans = cuts - like.panel.offsets[series], None if like.spans is None else lengths
+    origins = cuts - like.panel.offsets[series]
+    spans = None if like.spans is None else lengths
     found = replace(
         like, series=series, origins=origins, numbers=origins * 0 + 1, spans=spans, levels=levels
     )
@@ -97,10 +98,8 @@ class Found:
 
     def members(self, windows: Windows, rows: Ints) -> Members:
         horizon = windows.panel.groups[windows.group_codes[rows[0]]].horizon
-        lags, names = (
-            self.method.backtest_lags(horizon),
-            tuple(m.label for m in self.method.members),
-        )
+        lags = self.method.backtest_lags(horizon)
+        names = tuple(m.label for m in self.method.members)
         places = windows.cuts[rows], windows.lengths[rows]
         found = Members.blank(
             names, lags, windows.panel.values, *places, horizon, len(windows.levels)
@@ -146,10 +145,8 @@ class Store:
         for journal in self._journals.values():
             records = journal.records()
             for member in members:
-                label, steady = (
-                    member.method.label,
-                    member.code and (member.method.built_in or resume),
-                )
+                label = member.method.label
+                steady = member.code and (member.method.built_in or resume)
                 if not (steady and records.get(label, {}).get("code") == member.code):
                     journal.discard(label)
 

@@ -56,12 +56,8 @@ def plan(
     for label, record in wanted.items():
         old = begun.get(label) or finished.get(label)
         status = np.zeros(len(windows), dtype=np.int8)
-        if reason := _why_not(
-            record,
-            old,
-            resume,
-            label in begun or stored.folder.file(finished.get(label, record)["file"]).exists(),
-        ):
+        file = stored.folder.file(finished.get(label, record)["file"])
+        if reason := _why_not(record, old, resume, label in begun or file.exists()):
             if old and record["entered"]:
                 say(f"Running {label} again: {reason}.")
             journal.begin(record)
@@ -73,7 +69,8 @@ def plan(
             holds = outcome.notes == (timeout and timeout_message(timeout))
             holds &= outcome.status == Status.TIMEOUT
         elif finished[label]["failures"] or finished[label]["entered"] != record["entered"]:
-            outcome, holds = outcomes.read(label), np.zeros(len(windows), dtype=bool)
+            outcome = outcomes.read(label)
+            holds = np.zeros(len(windows), dtype=bool)
             journal.begin(record)
             journal.add(label, np.arange(len(windows)), outcome)
         else:
@@ -112,10 +109,8 @@ def plan(
 
 
 def why_not_stored(entrant: Entrant, stored: Stored, resume: bool) -> str | None:
-    record, old = (
-        describe_method(entrant, True),
-        stored.manifest["methods"].get(entrant.method.label),
-    )
+    record = describe_method(entrant, True)
+    old = stored.manifest["methods"].get(entrant.method.label)
     return _why_not(record, old, resume, bool(old) and stored.folder.file(old["file"]).exists())
 
 

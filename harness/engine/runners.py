@@ -133,7 +133,8 @@ class InProcess:
             started = time.monotonic()
             with modules.active(), contextlib.redirect_stdout(sys.stderr):  # stdout is for tables
                 outcome = forecast_some(method, task.chunk, positions, task.seconds, None)
-            report.outcomes[label], report.seconds[label] = outcome, time.monotonic() - started
+            report.outcomes[label] = outcome
+            report.seconds[label] = time.monotonic() - started
         yield ticket, report
 
 
@@ -161,9 +162,8 @@ class OnDask:
         address = self._client.scheduler.address
         if not self._client.nthreads():
             self._progress.say(f"The scheduler at {address} has no workers; waiting {seconds:g} s.")
-            demand = self._client.submit(
-                int, key=f"{self.token}-demand"
-            )  # wakes an adaptive cluster
+            # Wakes an adaptive cluster.
+            demand = self._client.submit(int, key=f"{self.token}-demand")
             deadline = time.monotonic() + seconds
             while not self._client.nthreads():
                 if time.monotonic() > deadline:
@@ -182,9 +182,8 @@ class OnDask:
             worker, cause = next(iter(unfit.items()))
             raise HarnessError(
                 f"{len(unfit)} of {len(answers)} workers cannot take part. Worker {worker}: "
-                f"{cause}. "
-                f"Install this copy of forecast-harness ({__version__}) under the same Python on "
-                "every worker, and restart them."
+                f"{cause}. Install this copy of forecast-harness ({__version__}) "
+                "under the same Python on every worker, and restart them."
             )
         self._progress.say(
             f"Dask cluster at {address}, {len(answers)} worker{'s' * (len(answers) != 1)}."

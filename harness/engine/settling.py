@@ -22,9 +22,8 @@ def outcome_of(entry: Entry, windows: Windows) -> Outcome:
             for row in np.flatnonzero(missing.any(axis=1))
         }
         if entry.quantiles is not None and not np.isnan(entry.quantiles[rows]).all():
-            spread = outcome.values[rows, : group.horizon, 1:] = entry.quantiles[
-                rows, : group.horizon
-            ]
+            spread = entry.quantiles[rows, : group.horizon]
+            outcome.values[rows, : group.horizon, 1:] = spread
             bad = np.isnan(spread).any(axis=(1, 2)) | (np.diff(spread) < 0).any(axis=(1, 2))
             faults = (
                 dict.fromkeys(np.flatnonzero(bad), "has missing or crossing quantiles") | faults

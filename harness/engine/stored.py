@@ -41,7 +41,8 @@ class Stored:
     def hold(self) -> None:
         """Take the small files into memory, to outlast changes to the folder."""
         present = [name for name in files_of(self.manifest) if self.folder.file(name).exists()]
-        sizes, room = {name: self.folder.file(name).stat().st_size for name in present}, _HELD_BYTES
+        sizes = {name: self.folder.file(name).stat().st_size for name in present}
+        room = _HELD_BYTES
         for name in sorted(sizes, key=sizes.__getitem__):
             if (room := room - sizes[name]) > 0:
                 # In Arrow's own memory: its threads may let go of it after Python has shut down.

@@ -85,7 +85,8 @@ def read_series(source: Any, name: str, groups: tuple[Group, ...], values: bool)
         *["values"] * values,
     ]
     file = pq.ParquetFile(source)
-    table, calendars = file.read(columns), json.loads(file.metadata.metadata[b"calendars"])
+    table = file.read(columns)
+    calendars = json.loads(file.metadata.metadata[b"calendars"])
     codes = pc.index_in(table["group"], pa.array([group.name for group in groups]))
     lengths, numbers = (
         unnest(table["values"]) if values else (np.zeros(len(table), int), np.empty(0))
@@ -151,10 +152,8 @@ def positions_in(column: pa.ChunkedArray, names: Any) -> Ints:
 
 def find_rows(table: pa.Table, windows: Windows) -> Ints:
     """The window of each of a table's rows: by id and origin, for we never trust the order."""
-    series, origins = (
-        positions_in(table["unique_id"], windows.panel.ids),
-        table["origin"].to_numpy(),
-    )
+    series = positions_in(table["unique_id"], windows.panel.ids)
+    origins = table["origin"].to_numpy()
     runs = np.flatnonzero(np.diff(series, prepend=-2) | np.diff(origins, prepend=-1))
     if ((rows := windows.find(series[runs], origins[runs])) < 0).any():
         raise ValueError("it has series or origins that are not this run's")
@@ -164,10 +163,8 @@ def find_rows(table: pa.Table, windows: Windows) -> Ints:
 def read_forecasts(source: Any, windows: Windows) -> Floats:
     """In the windows' shape, NaN where there is no forecast."""
     columns = forecast_columns(windows.levels)
-    table, values = (
-        read(source, ["unique_id", "origin", "step", *columns]),
-        np.full(windows.shape, np.nan),
-    )
+    table = read(source, ["unique_id", "origin", "step", *columns])
+    values = np.full(windows.shape, np.nan)
     rows, steps = find_rows(table, windows), table["step"].to_numpy() - 1
     for k, column in enumerate(columns):
         values[rows, steps, k] = table[column].to_numpy()

@@ -138,7 +138,8 @@ def perform(pickled_task: bytes, pickled_parcels: dict[str, bytes], worker: Any)
         if started > began + task.seconds:
             break
         outcome, output = _forecast(task, parcel, positions, limits, began + task.seconds, watch)
-        report.outcomes[label], report.seconds[label] = outcome, time.monotonic() - started
+        report.outcomes[label] = outcome
+        report.seconds[label] = time.monotonic() - started
         report.output = report.output or output
     return pickle.dumps(report, pickle.HIGHEST_PROTOCOL)
 

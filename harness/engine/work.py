@@ -154,7 +154,8 @@ def forecast_some(
     With no `marker` we are in the driver, where KeyboardInterrupt is the user's doing.
     """
     fatal, marker = (KeyboardInterrupt,) * (marker is None), marker or [0.0, 0.0]
-    outcome, cpu_before = chunk.blank(len(positions), Status.OK), _cpu_seconds()
+    outcome = chunk.blank(len(positions), Status.OK)
+    cpu_before = _cpu_seconds()
     chunk.levels.flags.writeable = False
     with _own_settings():
         if method.panel:
@@ -178,7 +179,9 @@ def _forecast_each(
     """The part of `outcome` that there was time to fill in."""
     points, members = outcome.values[:, :, 0], chunk.members.get(method.label)
     draws = "rng" in method.supplied or not method.built_in
-    offsets, has_gaps, deadline = chunk.offsets.tolist(), chunk.has_gaps, time.monotonic() + seconds
+    offsets = chunk.offsets.tolist()
+    has_gaps = chunk.has_gaps
+    deadline = time.monotonic() + seconds
     for done, position in enumerate(positions.tolist()):
         now = marker[SINCE] = time.monotonic()
         if now > deadline and done:
@@ -217,7 +220,8 @@ def _forecast_together(
     every = np.arange(len(positions if method.batch else chunk.ids))
     shown, targets = (positions, every) if method.batch else (every, positions)
     try:
-        call, rng = chunk.call(method, shown, targets), _seeded(method, chunk, shown[0])
+        call = chunk.call(method, shown, targets)
+        rng = _seeded(method, chunk, shown[0])
         outcome.values[:, :, 0], quantiles, outcome.notes[:] = method.predict_panel(
             call, chunk.horizon, chunk.period, chunk.levels, rng
         )

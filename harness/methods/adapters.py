@@ -105,7 +105,8 @@ def _describe(model: Any) -> str:
     """Its class, with the parameters that are not the default."""
     if isinstance(model, type):
         return f"{model.__name__}(period)" if _period_keyword(model) else model.__name__
-    parameters, given = inspect.signature(type(model)).parameters.values(), {}
+    parameters = inspect.signature(type(model)).parameters.values()
+    given = {}
     for parameter in (p for p in parameters if p.name != "alias" and p.kind < p.VAR_KEYWORD):
         if not hasattr(model, parameter.name):  # only its state can tell it from another
             state = repr({key: _text(value) for key, value in vars(model).items()})
@@ -139,7 +140,8 @@ def _instance(kind: type, period: int) -> Any:
 def _statsforecast(
     model: Any, y: Floats, horizon: int, period: int, quantiles: Floats, covariates: Covariates
 ) -> Forecast:
-    model, given = _instance(model, period) if isinstance(model, type) else model.new(), {}
+    model = _instance(model, period) if isinstance(model, type) else model.new()
+    given = {}
     if covariates.future_names and model.uses_exog:
         whole = covariates.drivers()
         given = {"X": whole[: len(y)], "X_future": whole[len(y) :]}

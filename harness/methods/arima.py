@@ -13,13 +13,7 @@ from harness.errors import HarnessError, whole_number
 from harness.methods import arima_search, gaps, intervals
 from harness.methods.arima_estimation import Estimate, Orders, Problem, difference, polynomial
 from harness.methods.autoregression import psi_variances
-from harness.methods.contract import (
-    NO_LEVELS,
-    Covariates,
-    Forecast,
-    as_history,
-    simplified,
-)
+from harness.methods.contract import NO_LEVELS, Covariates, Forecast, as_history, simplified
 from harness.methods.registry import built_in
 
 Order = Sequence[int] | None
@@ -36,10 +30,8 @@ class Fit:
         self._problem, self._estimate, self.reason = problem, estimate, reason
         self._setup = problem.setup(estimate.orders.constant)
         p, q, seasonal_p, seasonal_q, self.constant = estimate.orders
-        self.order, self.seasonal_order = (
-            (p, problem.d, q),
-            (seasonal_p, problem.seasonal_d, seasonal_q),
-        )
+        self.order = (p, problem.d, q)
+        self.seasonal_order = (seasonal_p, problem.seasonal_d, seasonal_q)
         self.aicc, self.loglik = estimate.criterion, -estimate.deviance / 2
 
     @property
@@ -87,14 +79,13 @@ class Fit:
     def forecast(self, horizon: int, regressors: ArrayLike | None = None) -> Floats:
         """`regressors` has a row per step, if the model was fitted with any."""
         problem, setup, horizon = self._problem, self._setup, whole_number("horizon", horizon)
-        n, coefficients = len(problem.filled), setup.coefficients(self._estimate.point)
+        n = len(problem.filled)
+        coefficients = setup.coefficients(self._estimate.point)
         future = _as_regressors(regressors, horizon, len(problem.regressors))[setup.kept]
         if self.constant:
             future = np.vstack([problem.constant_term(n, n + horizon), future])
-        errors, past = (
-            self._evaluate(horizon)[5] * setup.unit,
-            problem.filled - coefficients @ setup.columns,
-        )
+        errors = self._evaluate(horizon)[5] * setup.unit
+        past = problem.filled - coefficients @ setup.columns
         if not len(problem.missing):
             errors = kernels.autoregression.extend(problem.differencing[1:], past, errors)
         elif len(problem.differencing) > 1:

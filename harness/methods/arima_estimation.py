@@ -79,7 +79,8 @@ class Problem:
         return self._setups[constant]
 
     def penalty(self, orders: Orders) -> float:
-        n, k = self.count, sum(orders) + len(self.setup(orders.constant).kept) + 1
+        n = self.count
+        k = sum(orders) + len(self.setup(orders.constant).kept) + 1
         if n <= 3:
             return 2 * k if k <= n else np.inf
         return 2 * k + 2 * k * (k + 1) / (n - k - 1) if n - k - 1 > 0 else np.inf
@@ -181,10 +182,8 @@ class Setup:
             design = design / self.sizes[:, None]
             self.base = np.linalg.lstsq(design.T, w)[0] / self.sizes
         else:
-            self.sizes, self.base = (
-                np.ones(len(design)),
-                np.full(len(design), w[0] + (w - w[0]).mean()),
-            )
+            self.sizes = np.ones(len(design))
+            self.base = np.full(len(design), w[0] + (w - w[0]).mean())
         rest = w - (self.base * self.sizes) @ design
         self.unit = math.sqrt(rest @ rest / len(w)) or float(np.abs(problem.filled).max()) or 1.0
         self.start = np.zeros(len(design))

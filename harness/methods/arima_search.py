@@ -71,7 +71,9 @@ def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
         return better
 
     if stepwise:
-        two, one, once = min(2 if n >= 10 else 1, plain), min(1, plain), min(1, seasonal)
+        two = min(2 if n >= 10 else 1, plain)
+        one = min(1, plain)
+        once = min(1, seasonal)
         first = once if n >= 10 else 0
         current = Orders(two, two, first, first, constants[0])
         for start in [current[:4], (0, 0, 0, 0), (one, 0, once, 0), (0, one, 0, once)]:

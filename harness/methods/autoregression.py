@@ -48,10 +48,8 @@ def ar(
     x, most = (y - centre) / unit, (n - 1) // 4  # leaves three equations for each coefficient
     if order is None:
         usual = max(int(10 * np.log10(n)), period + 1 if period <= _LONGEST_SEASON else 0)
-        chosen, reason = (
-            _select(x, min(usual if max_order is None else max_order, most), criterion),
-            None,
-        )
+        chosen = _select(x, min(usual if max_order is None else max_order, most), criterion)
+        reason = None
     else:
         chosen = order if n >= 3 * order + 2 else min(order, most)
         reason = "too short for that order" if chosen < order else None
@@ -91,7 +89,8 @@ def _select(x: Floats, most: int, criterion: str) -> int:
     if not most:
         return 0
     design = _lagged(x, most)
-    n, explained = len(design), np.square(np.asarray(np.linalg.qr(design, mode="r"))[:, -1])
+    n = len(design)
+    explained = np.square(np.asarray(np.linalg.qr(design, mode="r"))[:, -1])
     squares = np.maximum(np.cumsum(explained[::-1])[::-1][1:], n * 1e-24)
     return int(
         np.argmin(

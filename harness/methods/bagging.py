@@ -12,13 +12,7 @@ from harness.methods import bootstrap as bootstraps
 from harness.methods import box_cox as transforms
 from harness.methods import intervals
 from harness.methods.box_cox import IDENTITY
-from harness.methods.contract import (
-    NO_LEVELS,
-    Covariates,
-    Forecast,
-    Prediction,
-    simplified,
-)
+from harness.methods.contract import NO_LEVELS, Covariates, Forecast, Prediction, simplified
 from harness.methods.ets_models import SHORT, Choice
 from harness.methods.ets_search import Fits, search
 from harness.methods.method import Method

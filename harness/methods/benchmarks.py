@@ -42,7 +42,8 @@ def drift(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -
     """Extend the line through the first and last values."""
     steps, changes = np.arange(1.0, horizon + 1), max(len(y) - 1, 1)
     slope = (y[-1] - y[0]) / changes
-    point, model = y[-1] + steps * slope, simplified("naive", "one value") if len(y) == 1 else None
+    point = y[-1] + steps * slope
+    model = simplified("naive", "one value") if len(y) == 1 else None
     if not len(quantiles):
         return Forecast(point, None, model)
     variance = np.square(np.diff(y) - slope).sum() / max(changes - 1, 1)

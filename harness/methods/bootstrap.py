@@ -19,7 +19,8 @@ _BURN_IN = 500  # a root of 1.01, the nearest allowed, has faded to under 1% by 
 def moving_block(x: ArrayLike, count: int, length: int, rng: Seed = None) -> Floats:
     """Blocks of `length` values from anywhere in x, joined (Kunsch, 1989)."""
     values, rng = _complete(x, count), np.random.default_rng(rng)
-    n, length = len(values), min(whole_number("length", length), len(values))
+    n = len(values)
+    length = min(whole_number("length", length), len(values))
     starts = rng.integers(n - length + 1, size=(count, n // length + 2))
     return kernels.bootstrap.moving_blocks(values, length, starts, rng.integers(length, size=count))
 

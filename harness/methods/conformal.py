@@ -8,13 +8,7 @@ import numpy as np
 from harness.arrays import Floats
 from harness.errors import tolerating_failure, whole_number
 from harness.methods import gaps, intervals
-from harness.methods.contract import (
-    NO_LEVELS,
-    Covariates,
-    Forecast,
-    Prediction,
-    simplified,
-)
+from harness.methods.contract import NO_LEVELS, Covariates, Forecast, Prediction, simplified
 from harness.methods.method import Method
 from harness.methods.registry import built_in
 
@@ -60,19 +54,21 @@ def calibrated(
     point, _, model = forecast(len(y))
     if not len(levels):
         return Forecast(point, None, model)
-    horizon, late, observed = len(point), gaps.trailing(y), np.flatnonzero(~np.isnan(y))
+    horizon = len(point)
+    late = gaps.trailing(y)
+    observed = np.flatnonzero(~np.isnan(y))
     # A fit to under a third of the history says little about a fit to all of it.
     origins = observed[max(len(observed) - horizon - windows + 1, (len(observed) + 2) // 3) :]
-    padded, errors = (
-        np.append(y, np.full(horizon, np.nan)),
-        np.full((len(origins), horizon), np.nan),
-    )
+    padded = np.append(y, np.full(horizon, np.nan))
+    errors = np.full((len(origins), horizon), np.nan)
     for row, origin in zip(errors, origins.tolist(), strict=True):
         with tolerating_failure():  # a method may need more history than that
             row[:] = np.abs(padded[origin : origin + horizon] - forecast(origin)[0])
 
     coverage = np.abs(2 * levels - 1)
-    radii, reached, supported = np.zeros((late + horizon, len(levels))), 0, True
+    radii = np.zeros((late + horizon, len(levels)))
+    reached = 0
+    supported = True
     for step in range(late + horizon):
         own = errors[:, step] if step < horizon else np.empty(0)
         known = np.sort(own[~np.isnan(own)][-windows:])
@@ -82,10 +78,8 @@ def calibrated(
             # Beyond the largest error, the tail is taken as normal.
             largest = intervals.deviates(np.array([1 - 0.5 / (len(known) + 1)]))
             stretch = np.where(ranks > len(known), np.abs(intervals.deviates(levels)) / largest, 1)
-            radii[step], reached = (
-                np.append(0, known)[np.minimum(ranks, len(known))] * stretch,
-                step + 1,
-            )
+            radii[step] = np.append(0, known)[np.minimum(ranks, len(known))] * stretch
+            reached = step + 1
         elif reached:  # too far ahead to have been seen: grow like a random walk's
             radii[step] = radii[reached - 1] * np.sqrt((step + 1) / reached)
     if not supported:

@@ -97,7 +97,9 @@ class Members:
         levels: int,
     ) -> "Members":
         """With only the actuals, for the histories of those lengths that end at `cuts`."""
-        n, m, offsets = len(cuts), len(names), np.arange(horizon) - lags[:, None]
+        n = len(cuts)
+        m = len(names)
+        offsets = np.arange(horizon) - lags[:, None]
         inside = (offsets < 0) & (lags[:, None] < lengths[:, None, None])
         actuals = np.where(inside, values.take(cuts[:, None, None] + offsets, mode="clip"), np.nan)
         shapes = (n, m, horizon), (n, m, horizon, levels), (n, len(lags), m, horizon)

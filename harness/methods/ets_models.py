@@ -83,9 +83,9 @@ class Choice(NamedTuple):
         )
         if not parts:
             raise HarnessError(
-                f"Cannot read the ETS model {self.model!r}. Give the error (A, M), the trend (N, "
-                "A, "
-                "Ad, M, Md) and the season (N, A, M), as in 'MAdM', with Z for any to be selected."
+                f"Cannot read the ETS model {self.model!r}. Give the error (A, M), the trend "
+                "(N, A, Ad, M, Md) and the season (N, A, M), as in 'MAdM', with Z for any "
+                "to be selected."
             )
         wanted = parts.groups()
         matching = [m for m in ALL if all(w in ("Z", p) for w, p in zip(wanted, m, strict=True))]

@@ -39,7 +39,8 @@ def fill(y: Floats, period: int) -> Floats:
     if counts.min() < 2:
         return filled
     lowest, highest, sums = values.min(), values.max(), np.zeros(len(y) + 1)
-    centres, wanted = np.arange(len(y) - period + 1) + (period - 1) / 2, missing % period
+    centres = np.arange(len(y) - period + 1) + (period - 1) / 2
+    wanted = missing % period
     for _ in range(3):  # the pattern and the filled values improve each other
         sums[1:] = (filled - filled[0]).cumsum()
         trend = np.interp(known, centres, (sums[period:] - sums[:-period]) / period + filled[0])

@@ -42,6 +42,5 @@ def empirical(draws: Floats, levels: Floats) -> Floats:
         np.take_along_axis(ordered, side(positions).astype(int), axis=1)
         for side in (np.floor, np.ceil)
     )
-    return np.maximum.accumulate(
-        below + (above - below) * (positions % 1), axis=1
-    )  # despite rounding
+    # Rounding must not make them cross.
+    return np.maximum.accumulate(below + (above - below) * (positions % 1), axis=1)

@@ -52,9 +52,7 @@ class Method:
     batch: bool = False
     setup: Callable[[], Any] | None = None
     built_in: bool = False
-    predictors: bool = (
-        True  # whether its covariates should include the other series, in a run with targets
-    )
+    predictors: bool = True  # in a run with targets, whether its covariates include other series
     dated: bool = False  # whether they should include its times
     check: Callable[..., None] | None = None  # refuses bad parameters before any work starts
     params: Mapping[str, Any] = field(default_factory=dict)  # those that are not the default
@@ -195,7 +193,9 @@ class Method:
         self, call: Call, horizon: int, period: int, levels: Floats, rng: np.random.Generator | None
     ) -> PanelPrediction:
         """The checked forecasts of a call's targets."""
-        series, times, covariates = list(call.series), list(call.times), list(call.covariates)
+        series = list(call.series)
+        times = list(call.times)
+        covariates = list(call.covariates)
         for i, y in enumerate(series):
             if not self.missing and np.isnan(y).any():
                 series[i], covariates[i] = _filled(y, period, covariates[i])
@@ -256,11 +256,13 @@ class Method:
     ) -> Members:
         """For a forecast made outside a run, where no engine supplies them."""
         lags, rng = self.backtest_lags(horizon), rng or np.random.default_rng(0)
-        names, size = tuple(member.label for member in self.members), np.array([len(y)])
+        names = tuple(member.label for member in self.members)
+        size = np.array([len(y)])
         found = Members.blank(names, lags, y, size, size, horizon, len(levels))[0]
 
         def ask(member: Method, origin: int, wanted: Floats) -> Prediction:
-            history, known = y[:origin].copy(), covariates and covariates.cut(origin, horizon)
+            history = y[:origin].copy()
+            known = covariates and covariates.cut(origin, horizon)
             return member.predict(
                 history, horizon, period, bool(np.isnan(history).any()), wanted, rng, known
             )

@@ -113,7 +113,8 @@ def declare(
             "A method is a name, a .py file, a function, or a model of statsforecast, sktime or "
             f"scikit-learn; got {function!r:.60}."
         )
-    name, panel = name or str(getattr(function, "__name__", repr(function))), panel or batch
+    name = name or str(getattr(function, "__name__", repr(function)))
+    panel = panel or batch
     offered = {"rng", "quantiles", "covariates", *["ids", "times", "targets"] * panel}
     offered |= {*["setup"] * bool(setup), *["members"] * bool(members)}
     parameters = list(inspect.signature(function).parameters.values())

@@ -124,7 +124,8 @@ def _smooth(
     prefix: str = "",
     reason: str | None = None,
 ) -> Forecast:
-    horizon, fits = len(adjusted.factor), [search(adjusted.values, 1, choice) for choice in choices]
+    horizon = len(adjusted.factor)
+    fits = [search(adjusted.values, 1, choice) for choice in choices]
     point = np.add.reduce([fit.forecast(horizon) for fit in fits]) / len(fits)
     spread = (
         np.mean([fit.quantiles(horizon, levels) for fit in fits], axis=0) if len(levels) else None

@@ -18,10 +18,8 @@ _NO_DEVIATES = np.empty(0)
 @built_in()
 def theta(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Floats | Forecast:
     """The Theta method, in the M4 competition's form."""
-    short, deviates = (
-        len(y) <= SHORT,
-        intervals.deviates(quantiles) if len(quantiles) else _NO_DEVIATES,
-    )
+    short = len(y) <= SHORT
+    deviates = intervals.deviates(quantiles) if len(quantiles) else _NO_DEVIATES
     rows = kernels.theta.forecast(
         y, horizon, period, M4_CRITICAL, M4_CYCLES * period, short, deviates
     )

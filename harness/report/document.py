@@ -140,13 +140,7 @@ def _latex(document: Document) -> str:
             r"\end{table}",
         ]
         blocks.append("\n".join(lines))
-    return "\n\n".join(
-        [
-            r"% Needs \usepackage{booktabs}.",
-            *blocks,
-            *footer * (not alone),
-        ]
-    )
+    return "\n\n".join([r"% Needs \usepackage{booktabs}.", *blocks, *footer * (not alone)])
 
 
 def html_table(section: Section) -> str:

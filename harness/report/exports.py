@@ -22,7 +22,8 @@ def to_fev(stored: Stored, labels: Sequence[str]) -> pd.DataFrame:
         raise HarnessError("fev cannot describe a list of windows. Run with --origins instead.")
     metrics = _FEV_METRICS if protocol["quantiles"] else _FEV_METRICS[:2]
     columns = [column for column, _, _ in metrics]
-    scores, summaries = views.read_scores(stored, labels, leaderboard.metrics_behind(columns)), []
+    scores = views.read_scores(stored, labels, leaderboard.metrics_behind(columns))
+    summaries = []
     name = manifest["data"]["name"] + notes.marks(manifest)
     for group, rows in scores.windows.by_group():
         task = {
@@ -74,10 +75,8 @@ def to_statsforecast(stored: Stored, labels: Sequence[str]) -> pd.DataFrame:
     windows = stored.windows(values=True)
     panel = windows.panel
     horizons = np.array([group.horizon for group in panel.groups])[windows.group_codes]
-    rows, steps = (
-        np.arange(len(windows)).repeat(horizons),
-        ranges(np.zeros_like(horizons), horizons),
-    )
+    rows = np.arange(len(windows)).repeat(horizons)
+    steps = ranges(np.zeros_like(horizons), horizons)
 
     def stamps(positions: np.ndarray) -> np.ndarray:
         parts = [(code, windows.group_codes[rows] == code) for code in range(len(panel.groups))]

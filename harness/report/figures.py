@@ -50,7 +50,8 @@ def _by_method(names: Sequence[str]) -> tuple[Figure, Any]:
 
 def mcb(table: pd.DataFrame, metric: str) -> Figure:
     figure, axes = _by_method(list(table.index))
-    colours, lines = np.where(table.worse, _GREY, _BLUE), np.arange(len(table))
+    colours = np.where(table.worse, _GREY, _BLUE)
+    lines = np.arange(len(table))
     axes.axvspan(table.lower.iloc[0], table.upper.iloc[0], color=_BLUE, alpha=0.1, linewidth=0)
     axes.hlines(lines, table.lower, table.upper, colors=colours, linewidth=2)
     axes.scatter(table["rank"], lines, c=colours, s=18, zorder=3)

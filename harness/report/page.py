@@ -62,10 +62,8 @@ class _Report:
         kinds: Sequence[str],
     ) -> None:
         self.stored, self.labels, self.gallery, self.kinds = stored, list(labels), gallery, kinds
-        self.contest, self.name = (
-            within_run(stored, labels, metric.name),
-            title(metric.name),
-        )
+        self.contest = within_run(stored, labels, metric.name)
+        self.name = title(metric.name)
         self.scores, self.windows = self.contest.scores, stored.windows(values=True)
         self.scorer = Scorer(self.windows, [metric])
         self.substitute = views.substitute(stored, self.scores)
@@ -144,7 +142,8 @@ class _Report:
         """Each figure's heading, caption and image."""
         table = self.contest.table(dict(self.scores.groups())[group])
         losses = self.contest.losses(table)
-        order, key = losses.mean().sort_values(kind="stable").index, file_name(group)
+        order = losses.mean().sort_values(kind="stable").index
+        key = file_name(group)
         rows = self.board[self.board.group == group].set_index("method")
         if len(order) > 1 and len(table) >= FEWEST:
             caption = (
@@ -200,10 +199,8 @@ class _Report:
     def _examples(
         self, label: str, values: Floats, every_origin: bool = False
     ) -> Iterator[Example]:
-        windows, scores = (
-            self.windows,
-            self.scores.values[self.contest.metric][self.labels.index(label)],
-        )
+        windows = self.windows
+        scores = self.scores.values[self.contest.metric][self.labels.index(label)]
         rows = np.flatnonzero(~np.isnan(scores) & ~np.isnan(values[:, 0, 0]))
         rows = rows[np.argsort(leaderboard.badness(scores[rows], self.contest.best))]
         places = {"best": 0, "median": len(rows) // 2, "worst": len(rows) - 1} if len(rows) else {}
@@ -275,10 +272,8 @@ class _Report:
 
     def _protocol(self) -> list[Section]:
         manifest = self.stored.manifest
-        data, given = (
-            manifest["data"],
-            {k: v for k, v in manifest["protocol"].items() if v or k == "seed"},
-        )
+        data = manifest["data"]
+        given = {k: v for k, v in manifest["protocol"].items() if v or k == "seed"}
         facts = [
             ("data", data["name"]),
             ("fingerprint", data["fingerprint"]),

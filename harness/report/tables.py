@@ -91,10 +91,8 @@ def _along(
     for group, members in itertools.groupby(rows, lambda row: row["group"]):
         part = list(members)
         methods = [list(own) for _, own in itertools.groupby(part, lambda row: row["method"])]
-        names, places = (
-            [_name(own[0], manifest) for own in methods],
-            [row[key] for row in methods[0]],
-        )
+        names = [_name(own[0], manifest) for own in methods]
+        places = [row[key] for row in methods[0]]
         spans = {str(place): [i] for i, place in enumerate(places)}
         if key == "step":
             ends = [end for end in places[1:] if end in (*_RANGE_ENDS, places[-1])]

@@ -91,10 +91,8 @@ def mark_contenders(
     # A mean error near zero is no mean of losses, and so the test would not be of the column shown.
     if len(losses) < 2 or n < 6 or scores.best[metric] not in ("lowest", "highest"):
         return
-    best, critical = (
-        losses[losses.mean(axis=1).argmin()],
-        stdtrit(n - 1, 1 - 0.05 / (len(losses) - 1)),
-    )
+    best = losses[losses.mean(axis=1).argmin()]
+    critical = stdtrit(n - 1, 1 - 0.05 / (len(losses) - 1))
     for position, own in zip(np.flatnonzero(complete)[scored], losses, strict=True):
         behind = own - best
         rows[position][CONTENDER] = bool(
@@ -127,10 +125,8 @@ def summarise(
             return np.where(np.isfinite(owa), owa, np.nan)
         if column == "wql":  # as fev has it: pooled over the series at each origin, then averaged
             scored = ~scores.undefined["wql_weight"][rows]
-            numbers, weights = (
-                scores.windows.numbers[rows][scored],
-                scores.naive2["wql_weight"][rows][scored],
-            )
+            numbers = scores.windows.numbers[rows][scored]
+            weights = scores.naive2["wql_weight"][rows][scored]
             totals = np.bincount(numbers, weights)
             shares = np.where(totals[numbers] > 0, 1 / totals[numbers], 0) / np.count_nonzero(
                 totals

@@ -124,7 +124,8 @@ def mean_over_steps(terms: Floats, actual: Floats) -> Floats:
     """Over the steps that have an actual. Unlike nanmean, this cannot hide a bad forecast."""
     missing, steps = np.isnan(actual), actual.shape[1]
     if missing.any():
-        terms, steps = np.where(missing, 0.0, terms), steps - missing.sum(axis=1)
+        terms = np.where(missing, 0.0, terms)
+        steps = steps - missing.sum(axis=1)
     return np.einsum("ij->i", terms) / steps
 
 

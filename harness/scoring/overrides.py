@@ -32,7 +32,8 @@ def _m3_original_sign(basis: Basis) -> Basis:
         raise HarnessError(
             f"m3_original_sign is for a value of m3, and this run is of {panel.name}."
         )
-    series, values = pc.index(panel.ids, "N2786").as_py(), panel.values.copy()
+    series = pc.index(panel.ids, "N2786").as_py()
+    values = panel.values.copy()
     if series >= 0 and panel.lengths[series] >= 84:
         values[panel.offsets[series] + 83] *= -1
     return basis._replace(actuals=replace(basis.actuals, panel=replace(panel, values=values)))

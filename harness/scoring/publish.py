@@ -36,7 +36,8 @@ def write_tables(
     labels = [label for label, record in records.items() if record["entered"]]
     substitute = outcome_of(SUBSTITUTE).values if scoring["on_failure"] else None
     shape = (len(labels), len(windows))
-    status, values = np.empty(shape, np.int8), {name: np.empty(shape) for name in scoring["best"]}
+    status = np.empty(shape, np.int8)
+    values = {name: np.empty(shape) for name in scoring["best"]}
     schema = _score_schema(list(values))
 
     def score(label: str) -> tuple[pa.Table, pa.Table, dict[str, Floats]]:
@@ -116,11 +117,7 @@ def group_rows(
             record = records[row["method"]]
             seconds = sum(s for name, s in record["cpu_seconds"].items() if group in (name, ALL))
             rows.append(
-                {
-                    "group": group,
-                    **row,
-                    "cpu_seconds": None if record["source"] else seconds,
-                }
+                {"group": group, **row, "cpu_seconds": None if record["source"] else seconds}
             )
     return rows
 

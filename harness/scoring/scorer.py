@@ -55,18 +55,14 @@ class Scorer:
         scores = {metric.name: np.full(len(self.windows), np.nan) for metric in self.metrics}
         for group, block in self.windows.blocks():
             steps = slice(step - 1, min(step, group.horizon)) if step else slice(group.horizon)
-            actual, forecasts = (
-                self.windows.actuals(block, group.horizon, steps),
-                values[block, steps],
-            )
+            actual = self.windows.actuals(block, group.horizon, steps)
+            forecasts = values[block, steps]
             for probabilistic in {"quantiles" in metric.inputs for metric in self.metrics}:
                 usable = (~np.isnan(actual) & ~np.isnan(forecasts[:, :, -probabilistic])).any(
                     axis=1
                 )
-                rows, kept = (
-                    block.start + np.flatnonzero(usable),
-                    slice(None) if usable.all() else usable,
-                )
+                rows = block.start + np.flatnonzero(usable)
+                kept = slice(None) if usable.all() else usable
                 for metric in self.metrics:
                     if (
                         len(rows)
@@ -133,8 +129,8 @@ class Scorer:
         except (Exception, SystemExit) as error:
             raise HarnessError(
                 f"Metric {metric.name!r} failed in group {group.name} ({type(error).__name__}: "
-                f"{error}). "
-                "It must return one number for each forecast, or NaN where it is undefined."
+                f"{error}). It must return one number for each forecast, "
+                "or NaN where it is undefined."
             ) from error
 
     def rehearse(self) -> None:

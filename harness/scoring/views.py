@@ -24,15 +24,18 @@ from harness.scoring.scorer import Scorer
 def read_scores(
     stored: Stored, labels: Sequence[str], metrics: Sequence[str], values: bool = False
 ) -> Scores:
-    windows, everyone = stored.windows(values), list(stored.manifest["methods"])
+    windows = stored.windows(values)
+    everyone = list(stored.manifest["methods"])
     shape = (len(everyone), len(windows))
-    status, scores = np.zeros(shape, np.int8), {name: np.full(shape, np.nan) for name in metrics}
+    status = np.zeros(shape, np.int8)
+    scores = {name: np.full(shape, np.nan) for name in metrics}
     for file in (SCORES, BASELINE_SCORES):
         table, methods, rows = stored.rows_by_method(file, windows, ["status", *metrics])
         status[methods, rows] = tables.positions_in(table["status"], [s.text for s in Status])
         for name in metrics:
             scores[name][methods, rows] = table[name].to_numpy()
-    chosen, scoring = [everyone.index(label) for label in labels], stored.manifest["scoring"]
+    chosen = [everyone.index(label) for label in labels]
+    scoring = stored.manifest["scoring"]
     return Scores(
         windows,
         list(labels),

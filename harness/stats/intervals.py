@@ -29,10 +29,8 @@ class Bootstrap:
             raise HarnessError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
         rows = []
         for name, estimate in self.estimates.items():
-            draws, tails = (
-                self.draws[name].to_numpy(),
-                special.ndtri([(1 - level) / 2, (1 + level) / 2]),
-            )
+            draws = self.draws[name].to_numpy()
+            tails = special.ndtri([(1 - level) / 2, (1 + level) / 2])
             below = (np.mean(draws < estimate) + np.mean(draws <= estimate)) / 2
             if corrected and below in (0, 1):
                 raise TooLittleData(
@@ -102,10 +100,8 @@ def bootstrap_regression(
         raise unknown("scheme", scheme, ["pairs", "residual"])
     data = Regression.of(y, x)
     (n, k), estimates = data.x.shape, data.coefficients(slice(None))
-    residuals, solve = (
-        data.y - data.x @ estimates,
-        np.linalg.pinv(data.scaled) / data.sizes[:, None],
-    )
+    residuals = data.y - data.x @ estimates
+    solve = np.linalg.pinv(data.scaled) / data.sizes[:, None]
 
     def statistic(rows: Ints) -> Floats:
         if scheme == "pairs":

@@ -56,7 +56,9 @@ def model_confidence_set(losses: Any, block: float = 1, seed: int = 0) -> "pd.Se
             np.isnan(errors), np.where(gaps > 1e-12 * np.abs(means), np.inf, 0), gaps / errors
         )
     copies = np.nan_to_num(differences / errors)
-    p_values, alive, largest = np.ones(len(means)), np.arange(len(means)), 0.0
+    p_values = np.ones(len(means))
+    alive = np.arange(len(means))
+    largest = 0.0
     while (among := statistics[np.ix_(alive, alive)]).max() > 0:
         largest = max(
             largest, np.mean(copies[:, alive[:, None], alive].max(axis=(1, 2)) > among.max())

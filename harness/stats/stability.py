@@ -27,7 +27,8 @@ def _recursions(data: Regression) -> tuple[Floats, Floats, Floats]:
     (n, k), back = data.x.shape, np.eye(data.x.shape[1])
     back[0, 1:] = -data.x[0, 1:]  # measured from the first row, early samples keep their digits
     rows = np.column_stack([data.x @ back, data.y])
-    (weights, variances), errors = np.full((2, n, k), np.nan), np.full(n, np.nan)
+    (weights, variances) = np.full((2, n, k), np.nan)
+    errors = np.full(n, np.nan)
     triangle, rank = rows[:0], 0
     root, latest = np.zeros((k, 0)), np.zeros(k)
     for t, row in enumerate(rows):
@@ -40,7 +41,8 @@ def _recursions(data: Regression) -> tuple[Floats, Floats, Floats]:
         root = right[:rank].T / values[:rank] / sizes[:, None]
         latest = root @ (triangle[:, k] @ left[:, :rank])
         if rank == k:
-            weights[t], variances[t] = back @ latest, np.square(back @ root).sum(axis=1)
+            weights[t] = back @ latest
+            variances[t] = np.square(back @ root).sum(axis=1)
     return weights, variances, errors
 
 
@@ -133,8 +135,6 @@ def chow(y: Any, x: Any = None, *, at: Any) -> Chow:
         raise TooLittleData("The regressions fit exactly, which leaves no errors to test.")
     statistic = float((joint - apart) / k / (apart / (n - 2 * k)))
     estimate = pd.DataFrame([before, after], ["before", "after"], data.names)
-    p_value, table = (
-        float(stats.f.sf(statistic, k, n - 2 * k)),
-        pd.DataFrame({"y": data.y, **fits}, data.index),
-    )
+    p_value = float(stats.f.sf(statistic, k, n - 2 * k))
+    table = pd.DataFrame({"y": data.y, **fits}, data.index)
     return Chow("Chow", statistic, p_value, n, estimate, fits=table)

@@ -35,7 +35,8 @@ class Score:
         run, label = evidence.find(cell.group, cell.method)
         if "-" in cell.steps and self.column.startswith(_NO_MEANS):
             raise HarnessError(f"{self.column} is no mean over steps. Leave {cell.steps} blank.")
-        by, overrides = "step" if cell.steps else None, tuple(as_columns(self.overrides))
+        by = "step" if cell.steps else None
+        overrides = tuple(as_columns(self.overrides))
         rows = evidence.rows(
             run, cell.group, label, by=by, metrics=self.column, overrides=overrides
         )

@@ -43,7 +43,8 @@ class Reproduction:
         return all(run.ok for run in self.runs.values())
 
     def document(self, summary_first: bool = True) -> Document:
-        study, numbered = self.study, list(filter(None, self.cells.note.unique()))
+        study = self.study
+        numbered = list(filter(None, self.cells.note.unique()))
         summary = layout.summary(self.cells, self.claims)
         body = [*layout.details(self.cells, numbered), *self.our_tables]
         titles = dict.fromkeys(title(run.info) for run in self.runs.values())
@@ -110,7 +111,8 @@ def reproduce(
                 Progress(quiet).say(f"{study.name}: running {key}.")
                 found[key] = _run(trial, out=folder / file_name(key), quiet=quiet, **options)
 
-        evidence, our_tables = Evidence(study, list(published), [*found.values()], skipped), []
+        evidence = Evidence(study, list(published), [*found.values()], skipped)
+        our_tables = []
         cells = verdicts.judge_cells(study, published, evidence)
         claims = verdicts.judge_claims(study, evidence)
         with contextlib.suppress(NotRun):

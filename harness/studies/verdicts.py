@@ -27,10 +27,8 @@ def _judge(study: Study, cell: Cell, printed: Decimal, evidence: Evidence) -> di
     difference = ours - float(printed)
     last_digit = 10.0 ** int(printed.as_tuple().exponent)
     if why_not is not None:
-        status, note = (
-            NOT_RUN,
-            str(known if known and isinstance(why_not, NoSuchMethod) else why_not),
-        )
+        status = NOT_RUN
+        note = str(known if known and isinstance(why_not, NoSuchMethod) else why_not)
     elif abs(difference) <= last_digit * 0.500001:  # a tie may have been rounded either way
         status, note = EXACT, ""
     elif tolerance and abs(difference) <= allowed:

@@ -155,7 +155,8 @@ def _lookalikes(ids: pa.Array) -> list[str]:
 def _label_series(key: str, ids: pa.Array, id_codes: list[Ints], batches: list[Batch]) -> pa.Array:
     series = np.concatenate([codes[b.id_codes] for codes, b in zip(id_codes, batches, strict=True)])
     encoded = pa.concat_arrays([batch.labels[key] for batch in batches]).dictionary_encode()
-    codes, chosen = encoded.indices.fill_null(-1).to_numpy(), np.full(len(ids), -1)
+    codes = encoded.indices.fill_null(-1).to_numpy()
+    chosen = np.full(len(ids), -1)
     np.maximum.at(chosen, series, codes)
     if (differs := (codes != chosen[series]) & (codes >= 0)).any():
         raise HarnessError(
@@ -167,7 +168,8 @@ def _label_series(key: str, ids: pa.Array, id_codes: list[Ints], batches: list[B
 
 def _infer_calendar(batches: list[_Coded], stamps: Stamps, members: Bools) -> Calendar:
     """From the gaps within a sample of the series. The rest are held to it as they are placed."""
-    candidates, sampled = np.flatnonzero(members), np.zeros(len(members), dtype=bool)
+    candidates = np.flatnonzero(members)
+    sampled = np.zeros(len(members), dtype=bool)
     sampled[candidates[:: -(-len(candidates) // _SAMPLED_SERIES)]] = True
     sample = list(in_threads(lambda batch: replace(batch, columns=[]).only(sampled), batches))
     series = np.concatenate([batch.series.repeat(batch.lengths) for batch in sample])
@@ -194,7 +196,8 @@ class _Placer:
         self.counts = np.zeros(len(ids), dtype=np.int64)
 
     def measure(self, batches: list[_Coded], found: Calendar) -> None:
-        ticks, last = found.ticks(self.stamps), np.full(len(self.ids), np.iinfo(np.int64).min)
+        ticks = found.ticks(self.stamps)
+        last = np.full(len(self.ids), np.iinfo(np.int64).min)
 
         def ends(batch: _Coded) -> tuple[Ints, Ints]:
             values = batch.per_row(ticks)
@@ -236,10 +239,8 @@ class _Placer:
         self.filled = np.zeros(self.offsets[-1], dtype=bool)
 
     def place(self, batches: list[_Coded], found: Calendar) -> None:
-        steps, base = (
-            found.ticks(self.stamps) // found.step,
-            self.offsets[:-1] - self.first // found.step,
-        )
+        steps = found.ticks(self.stamps) // found.step
+        base = self.offsets[:-1] - self.first // found.step
 
         def places(batch: _Coded) -> Ints:
             where = batch.per_row(steps)

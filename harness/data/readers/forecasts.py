@@ -80,7 +80,8 @@ def long_form(cells: Cells, panel: Panel, reading: Reading, levels: Sequence[flo
     long = pa.table(columns)
     headers = None if {"step", "time"} & set(keys) else _steps_in_headers(wanted)
     if headers:
-        long, models = _stacked(long, *headers, parsed[: len(wanted)]), {"0": ""}
+        long = _stacked(long, *headers, parsed[: len(wanted)])
+        models = {"0": ""}
     else:
         models = {str(i): "" if plain else name for i, name in enumerate(wanted)}
         for key, column in zip([*models, "actual"], parsed, strict=False):

@@ -98,7 +98,8 @@ def to_table(rows: Iterable[list[str]]) -> pa.Table:
 
 def tidy(columns: list[pa.ChunkedArray], names: list[str]) -> pa.Table:
     """Without empty unnamed columns, comment lines, or notes under the table."""
-    height, named = len(columns[0]), list(itertools.zip_longest(names, columns[: len(names)]))
+    height = len(columns[0])
+    named = list(itertools.zip_longest(names, columns[: len(names)]))
     for column in columns[len(names) :]:
         if column.null_count < height:
             row = pc.index(column.is_valid(), True).as_py()

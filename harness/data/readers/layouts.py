@@ -77,7 +77,8 @@ def encode(column: Any) -> tuple[pa.Array, Any]:
     column = _whole(column)
     if pa.types.is_dictionary(column.type):  # which may list values that no row has
         used = np.bincount(codes := column.indices.to_numpy(), minlength=len(column.dictionary)) > 0
-        distinct, codes = column.dictionary.filter(used), (used.cumsum() - 1)[codes]
+        distinct = column.dictionary.filter(used)
+        codes = (used.cumsum() - 1)[codes]
     else:
         column = column.dictionary_encode()
         distinct, codes = column.dictionary, column.indices.to_numpy()

@@ -31,9 +31,8 @@ MISSING = (
     "\\n",
 )
 
-_DRESSING = (
-    "[\\s\u00a0\u202f\u2009'\u2019$\u20ac\u00a3\u00a5]"  # spaces, apostrophes and currency signs
-)
+# Spaces, apostrophes and currency signs.
+_DRESSING = "[\\s\u00a0\u202f\u2009'\u2019$\u20ac\u00a3\u00a5]"
 # By decimal mark. Thousands go in threes, or in India's twos.
 _SHAPES = {
     decimal: rf"^[+-]?(\d+|[1-9]\d?\d?([{thousands}]\d\d\d)+|[1-9]\d?(,\d\d)+,\d\d\d)?"

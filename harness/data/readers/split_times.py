@@ -26,7 +26,8 @@ def joined(cells: Cells, reading: Reading) -> Cells:
     names = [name for name in cells.table.column_names if name not in declared]
     if reading.time_column or reading.layout == "rows" or len(set(names)) < len(names):
         return cells
-    day, clock = roles.named(names, ["date"]), roles.named(names, ["time", "hour"])
+    day = roles.named(names, ["date"])
+    clock = roles.named(names, ["time", "hour"])
     if day and clock and _is_time_of_day(cells.table[clock]):
         table = cells.whole()
         days = pc.replace_substring_regex(_text(table[day]), r"[ T]00:00:00[.0]*$", "")

@@ -47,9 +47,11 @@ class _Corrector:
         x, y = _inputs(found)[rows], found.corrections.ravel()[rows]
         costs = found.scaled.ravel()[rows], found.relative.ravel()[rows]
         weights = sum(cost / (cost @ np.abs(y).clip(1e-9, 10)) for cost in costs) * len(y)
-        signs, mirrored = np.where(rng.random(len(y)) < _MIRRORED, -1, 1), x.copy()
+        signs = np.where(rng.random(len(y)) < _MIRRORED, -1, 1)
+        mirrored = x.copy()
         mirrored[:, found.unsigned.shape[2] :] *= signs[:, None]
-        leaf, training = max(len(y) // 250, 100), (mirrored, y * signs, np.asarray(weights))
+        leaf = max(len(y) // 250, 100)
+        training = (mirrored, y * signs, np.asarray(weights))
         forest = trees(
             rng,
             120,

@@ -63,10 +63,8 @@ def _serial(past: Sample, new: Sample) -> Floats:
     if len(x) < _ROWS_PER_WEIGHT * (x.shape[1] + 2):
         raise TooFew
     rows = (past.times - past.times[0]).astype(np.int64)
-    errors, columns = (
-        np.full(-int(past.times[0]), np.nan),
-        np.zeros((-int(past.times[0]), x.shape[1])),
-    )
+    errors = np.full(-int(past.times[0]), np.nan)
+    columns = np.zeros((-int(past.times[0]), x.shape[1]))
     errors[rows], columns[rows] = past.errors, x
     fit = arima.fit_or_simplify(errors, 1, columns, (1, 0, min(step - 1, len(x) // 10)), None, True)
     return fit.forecast(step, _unrestricted(new)[:, 1:-1].repeat(step, axis=0))[-1:]
@@ -96,7 +94,8 @@ _ESTIMATED = {
 def _estimate(y: Floats, members: Members, weights: str, by_step: bool, discount: float) -> Floats:
     horizon, observed = members.forecasts.shape[1], y[~np.isnan(y)]
     forecasts = np.concatenate([members.backtests, members.forecasts[None]]).transpose(0, 2, 1)
-    means, lags = forecasts.mean(axis=2), np.append(members.lags, 0)[:, None]
+    means = forecasts.mean(axis=2)
+    lags = np.append(members.lags, 0)[:, None]
     errors = np.vstack([members.actuals, np.full(horizon, np.nan)]) - means
     # A fit to under a third of the history says little about a fit to all of it.
     known = ~np.isnan(errors) & (3 * lags <= 2 * len(y))
@@ -163,7 +162,8 @@ def combination(
     discount: float = 1.0,
 ) -> Forecast:
     """Any methods' forecasts, averaged or weighted by how they did at earlier origins."""
-    point, model = _FIXED.get(weights, _FIXED["mean"])(members.forecasts), weights
+    point = _FIXED.get(weights, _FIXED["mean"])(members.forecasts)
+    model = weights
     if weights in _ESTIMATED:
         try:
             weighted = _estimate(y, members, weights, by_step or weights == "serial", discount)

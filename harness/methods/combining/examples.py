@@ -25,9 +25,8 @@ class Examples(NamedTuple):
     base: Floats
     unit: Floats
     anchors: Floats  # the corrections that give the first member's forecast
-    corrections: (
-        Floats  # the right ones; NaN with no actual, or after a flat history, which has no unit
-    )
+    # The right ones; NaN with no actual, or after a flat history, which has no unit.
+    corrections: Floats
     # What an error of one unit costs in MASE, and in sMAPE.
     scaled: Floats
     relative: Floats
@@ -39,23 +38,18 @@ class _Histories:
     def __init__(self, series: Sequence[Floats], which: Ints, lags: Ints) -> None:
         lengths = np.array([len(y) for y in series])
         self.sizes = np.array([np.abs(y).mean() or 1.0 for y in series])
-        self.values = np.concatenate(series) / self.sizes.repeat(
-            lengths
-        )  # so that they can be summed
-        self.starts, self.cuts = (
-            (np.cumsum(lengths) - lengths)[which],
-            np.cumsum(lengths)[which] - lags,
-        )
+        # Of one size, so that they can share a running sum.
+        self.values = np.concatenate(series) / self.sizes.repeat(lengths)
+        self.starts = (np.cumsum(lengths) - lengths)[which]
+        self.cuts = np.cumsum(lengths)[which] - lags
 
     def back(self, steps: Ints) -> Floats:
         return self.values[np.maximum(self.cuts[:, None] - 1 - steps, self.starts[:, None])]
 
     def mean(self, terms: Floats, window: int = _ALL, skip: int = 0) -> Floats:
         """Over each history's last `window` terms, but for its first `skip`. A column."""
-        sums, first = (
-            np.append(0, np.cumsum(terms)),
-            np.maximum(self.cuts - window, self.starts + skip),
-        )
+        sums = np.append(0, np.cumsum(terms))
+        first = np.maximum(self.cuts - window, self.starts + skip)
         first = np.minimum(first, self.cuts)
         return ((sums[self.cuts] - sums[first]) / (self.cuts - first))[:, None]
 
@@ -85,7 +79,9 @@ def examples(
     series: Sequence[Floats], members: Members, weights: Floats, period: int, backtests: bool
 ) -> Examples:
     """Of the backtests, or else of each series' forecast. `weights` make the members a base."""
-    count, horizon, lags = len(series), members.forecasts.shape[2], np.append(members.lags, 0)
+    count = len(series)
+    horizon = members.forecasts.shape[2]
+    lags = np.append(members.lags, 0)
     forecasts = np.concatenate([members.backtests, members.forecasts[:, None]], axis=1).swapaxes(
         2, 3
     )
@@ -99,29 +95,30 @@ def examples(
     skilled, revision, bias = (
         part[which, origin] for part in _track_record(forecasts, everywhere, actuals, lags)
     )
-    each, base = forecasts[which, origin] / size[..., None], everywhere[which, origin] / size
+    each = forecasts[which, origin] / size[..., None]
+    base = everywhere[which, origin] / size
 
-    y, mean, cycle, recent = past.values, past.mean, max(period, 2), max(2 * period, 6)
+    y = past.values
+    mean = past.mean
+    cycle = max(period, 2)
+    recent = max(2 * period, 6)
     change, yearly = y - np.roll(y, 1), y - np.roll(y, period)
 
     def typical(window: int) -> tuple[Floats, Floats]:
         """The mean change over a step, and over a cycle, which leans on that while it has few."""
-        step, pairs = (
-            mean(np.abs(change), window, 1),
-            np.clip(lengths[which, origin, None] - period, 0, window),
-        )
+        step = mean(np.abs(change), window, 1)
+        pairs = np.clip(lengths[which, origin, None] - period, 0, window)
         return step, (np.nan_to_num(mean(np.abs(yearly), window, period)) * pairs + 3 * step) / (
             pairs + 3
         )
 
-    (step, scale), (step_lately, scale_lately), level = (
-        typical(_ALL),
-        typical(recent),
-        mean(np.abs(y), cycle),
-    )
+    (step, scale) = typical(_ALL)
+    (step_lately, scale_lately) = typical(recent)
+    level = mean(np.abs(y), cycle)
     usual = np.nan_to_num(scale + scale_lately) / 2 + 0.003 * level + 1e-12
     steps = np.arange(1, horizon + 1)
-    unit, same_season = usual * np.sqrt(1 + (steps - 1) / period), -steps % period
+    unit = usual * np.sqrt(1 + (steps - 1) / period)
+    same_season = -steps % period
     last, before, earlier = past.back(np.arange(3)).T[:, :, None]
     now, ahead = mean(y, period), base.mean(axis=1, keepdims=True)
 

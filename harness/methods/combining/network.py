@@ -17,11 +17,8 @@ def train(
     scales = np.quantile(np.abs(x[:: len(x) // 5000 + 1]), 0.8, axis=0).astype(x.dtype) + 1e-3
     x = np.arcsinh(x / scales)  # tames outliers
     centres, width = x.mean(axis=0), x.shape[1]
-    x, y, weights = (
-        x - centres,
-        y.astype(x.dtype),
-        (weights / weights.mean() / _BATCH).astype(x.dtype),
-    )
+    x, y = x - centres, y.astype(x.dtype)
+    weights = (weights / weights.mean() / _BATCH).astype(x.dtype)
 
     # All parameters are views of one vector, so that a step of Adam is a few operations.
     flat, gradient, momentum, squares = np.zeros((4, (width + 2) * _UNITS + width), x.dtype)

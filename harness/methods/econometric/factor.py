@@ -86,9 +86,8 @@ def _dynamic(
 
     # The next state is uncertain, and each later one gets a shock.
     variances = np.square(ahead(root(fit.predicted_state_cov[:, :, -1]))).sum(axis=2)
-    variances[1:] += systems.variances_from(ahead(model["selection"] @ root(model["state_cov"])))[
-        :-1
-    ]
+    shocks = model["selection"] @ root(model["state_cov"])
+    variances[1:] += systems.variances_from(ahead(shocks))[:-1]
     return ahead(fit.predicted_state[:, -1:])[:, :, 0], variances
 
 
@@ -120,7 +119,9 @@ def factor(
             has_unit_root(matrix) if difference is None else np.full(matrix.shape[1], difference)
         )
         x = np.where(walks, np.diff(matrix, axis=0), matrix[1:]) if walks.any() else matrix
-        centres, units, summed = x.mean(axis=0), x.std(axis=0).clip(1e-9), walks[wanted]
+        centres = x.mean(axis=0)
+        units = x.std(axis=0).clip(1e-9)
+        summed = walks[wanted]
         x = (x - centres) / units
         common = principal_components(x, factors)
         count = common.shape[1]

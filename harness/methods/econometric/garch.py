@@ -61,10 +61,8 @@ def garch(
     )
 
     # arch cannot forecast a variance in the mean, so the recursion is run here.
-    squares, variances = (
-        [*np.square(fit.resid[-p:])],
-        [*np.square(fit.conditional_volatility[-q - 1 :])],
-    )
+    squares = [*np.square(fit.resid[-p:])]
+    variances = [*np.square(fit.conditional_volatility[-q - 1 :])]
     for _ in range(horizon):
         expected = omega + alpha @ squares[: -p - 1 : -1] + beta @ variances[: -q - 1 : -1]
         squares.append(expected)

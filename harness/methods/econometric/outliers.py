@@ -31,7 +31,9 @@ def _noise(residuals: Floats) -> float:
 
 
 def _more_events(fit: arima.Fit, n: int, known: list[Event], critical: float) -> list[Event]:
-    residuals, responses, found = fit.residuals.copy(), _responses(fit), list(known)
+    residuals = fit.residuals.copy()
+    responses = _responses(fit)
+    found = list(known)
     first = n - len(residuals)
     while len(found) < min(_MOST, n // 8):
         scans = {kind: events.scan(response, residuals) for kind, response in responses.items()}
@@ -49,7 +51,8 @@ def _more_events(fit: arima.Fit, n: int, known: list[Event], critical: float) ->
 
 
 def _still_significant(fit: arima.Fit, n: int, found: list[Event], critical: float) -> list[Event]:
-    responses, sizes = _responses(fit), fit.params["regressors"][: len(found)]
+    responses = _responses(fit)
+    sizes = fit.params["regressors"][: len(found)]
     return [
         event
         for event, size in zip(found, sizes, strict=True)

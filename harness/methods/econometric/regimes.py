@@ -63,7 +63,8 @@ def fit_threshold(
         sums = np.cumsum(data[:, :, None] * data[:, None, :], axis=0)
         products = np.stack([sums[cuts - 1], sums[-1] - sums[cuts - 1]], axis=1)
         for p in (p for p in orders if delay or p >= back):
-            gram, moments = products[..., 1 : p + 2, 1 : p + 2], products[..., 1 : p + 2, 0]
+            gram = products[..., 1 : p + 2, 1 : p + 2]
+            moments = products[..., 1 : p + 2, 0]
             weights = np.linalg.solve(gram + 1e-9 * np.eye(p + 1), moments[..., None])[..., 0]
             squares = np.maximum(products[..., 0, 0] - (weights * moments).sum(axis=-1), 1e-9)
             i = int(squares.sum(axis=1).argmin())
@@ -92,7 +93,8 @@ def setar(
 ) -> Forecast:
     """Two autoregressions, switched by an earlier value passing a threshold (Tong, 1983)."""
     series = Stationary.of(y, difference)
-    x, enough = series.values, len(y) >= _SHORTEST + max(order or 0, delay or 0)
+    x = series.values
+    enough = len(y) >= _SHORTEST + max(order or 0, delay or 0)
     if not (enough and (fit := fit_threshold(x, order, delay))):
         return autoregression_instead(
             y, horizon, period, quantiles, "too few values for two regimes"
@@ -166,7 +168,8 @@ def markov_switching(
 ) -> Forecast:
     """An intercept and a variance that follow a hidden Markov chain (Hamilton, 1989)."""
     series = Stationary.of(y, difference)
-    x, enough = series.values, len(y) >= _SHORTEST * regimes // 2 + 5 * order and series.unit
+    x = series.values
+    enough = len(y) >= _SHORTEST * regimes // 2 + 5 * order and series.unit
     if not (enough and (fit := fit_switching(x, order, regimes))):
         return autoregression_instead(y, horizon, period, quantiles, "no regimes could be fitted")
     chances, intercepts = fit.probabilities, np.empty(horizon)

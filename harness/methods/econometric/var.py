@@ -189,7 +189,8 @@ def minnesota(
     slopes = (before * after).sum(axis=0) / np.square(before).sum(axis=0).clip(1e-12)
     deviations = (after - slopes * before).std(axis=0).clip(1e-6)
     prior = 1 / np.outer(np.arange(1, lags + 1), deviations).ravel()
-    z, target = (x - x.mean(axis=0)) * prior, (y - y.mean(axis=0)) / deviations
+    z = (x - x.mean(axis=0)) * prior
+    target = (y - y.mean(axis=0)) / deviations
 
     if z.shape[1] < len(z):
         left, roots, _ = np.linalg.svd(z, full_matrices=False)
@@ -236,7 +237,8 @@ def bvar(
     """A vector autoregression of all the series, shrunk by the Minnesota prior."""
 
     def solve(matrix: Floats, wanted: Ints) -> Solution:
-        p, k = min(lags or _usual_lags(period), len(matrix) // 4), matrix.shape[1]
+        p = min(lags or _usual_lags(period), len(matrix) // 4)
+        k = matrix.shape[1]
         intercepts, weights, covariance, tight = minnesota(matrix, p, tightness)
 
         def iterate(state: Floats, shift: Floats | float, steps: int) -> Floats:
@@ -247,7 +249,8 @@ def bvar(
                 state = np.hstack([paths[-1], state[:, :-k]])
             return np.array(paths)
 
-        points, variances = iterate(matrix[: -p - 1 : -1].reshape(1, -1), intercepts, horizon), None
+        points = iterate(matrix[: -p - 1 : -1].reshape(1, -1), intercepts, horizon)
+        variances = None
         if len(quantiles):
             shocks = np.pad(np.linalg.cholesky(covariance).T, ((0, 0), (0, k * (p - 1))))
             responses = iterate(shocks, 0.0, horizon - 1).transpose(0, 2, 1)

@@ -95,7 +95,8 @@ class _Design:
         self._cells = np.zeros((count * bool(self._size), length), np.int64)
         self._weights = np.zeros((self._cells.size, 4))
         self._ranges, self._rows = np.full((2, count), np.nan), 0
-        self._grams, self._done = np.zeros((learners, width, width)), np.zeros(learners, np.int64)
+        self._grams = np.zeros((learners, width, width))
+        self._done = np.zeros(learners, np.int64)
         self._maps = np.zeros((learners, *self._transform.shape))
         self._factors = np.zeros((learners, 3, width))
         self._x = self._inputs
@@ -152,10 +153,8 @@ def _transform(size: int, paired: bool) -> Floats:
     penalties, directions = np.linalg.eigh(differences.T @ differences)
     penalties[:2] = 0 if paired else _UNPENALISED
     if paired:
-        penalties, directions = (
-            np.add.outer(penalties, penalties).ravel(),
-            np.kron(directions, directions),
-        )
+        penalties = np.add.outer(penalties, penalties).ravel()
+        directions = np.kron(directions, directions)
     kept = np.argsort(penalties, kind="stable")[4 * paired :]
     padding = (0, 0), (0, -len(kept) % _BLOCK)
     return np.ascontiguousarray(np.pad(directions[:, kept] / np.sqrt(penalties[kept]), padding))

@@ -194,7 +194,8 @@ def logit_boost(
     y = gaps.trim(y)
     delay = min(max(delay, gaps.trailing(y)), len(y) - 1)
     events = gaps.fill(y[: len(y) - delay], 1)
-    reach, rate_so_far = min(horizon, len(events) - lags - delay - FEWEST_ROWS), events.mean()
+    reach = min(horizon, len(events) - lags - delay - FEWEST_ROWS)
+    rate_so_far = events.mean()
     if reach < 1 or not np.ptp(events):
         return Forecast(np.full(horizon, rate_so_far), None, simplified("mean", "too few events"))
     targets = [events[lags + delay + step :] for step in range(reach)]

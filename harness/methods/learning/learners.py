@@ -121,7 +121,8 @@ def _knn(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: int) -> P
     from sklearn.neighbors import KDTree
 
     unit = np.where(inputs.std(axis=0) > 1e-9, inputs.std(axis=0), 1)
-    tree, counts = KDTree(inputs / unit), np.array([s["k"] for s in settings]).clip(1, len(y) - 1)
+    tree = KDTree(inputs / unit)
+    counts = np.array([s["k"] for s in settings]).clip(1, len(y) - 1)
 
     def predict(new: Floats) -> Floats:
         distances, nearest = tree.query(new / unit, counts.max() + 1)

@@ -43,7 +43,8 @@ def pool(
         for own, unit in zip(changes, units, strict=True)
         for part in (np.zeros(lags), own / (unit or np.inf), np.full(horizon, np.nan))
     ]
-    steps, lengths = np.concatenate(parts).clip(-_LARGEST, _LARGEST), np.array([*map(len, changes)])
+    steps = np.concatenate(parts).clip(-_LARGEST, _LARGEST)
+    lengths = np.array([*map(len, changes)])
     ends = np.cumsum(lengths + lags + horizon) - horizon
     origins = np.concatenate(
         [np.arange(e - n + 1, e) for e, n in zip(ends, lengths * (units > 0), strict=True)]
@@ -54,7 +55,8 @@ def pool(
     def inputs(at: Ints) -> Floats:
         return steps[at[:, None] - np.arange(1, lags + 1)].cumsum(axis=1)
 
-    paths, enough = np.zeros((len(targets), horizon)), len(origins) >= _FEWEST_ROWS * lags
+    paths = np.zeros((len(targets), horizon))
+    enough = len(origins) >= _FEWEST_ROWS * lags
     if enough:
         ahead = steps[origins[:, None] + np.arange(horizon)].cumsum(axis=1)
         reach = int(np.count_nonzero((~np.isnan(ahead)).sum(axis=0) >= _FEWEST_ROWS * lags))

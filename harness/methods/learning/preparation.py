@@ -44,7 +44,9 @@ def is_like_nn5(y: Floats, period: int, recipe: str) -> bool:
 
 def prepare(y: Floats, horizon: int, period: int, recipe: str) -> Prepared:
     """y may have gaps, but starts and ends with a value."""
-    season, last, logged = np.zeros(horizon), None, is_like_nn5(y, period, recipe)
+    season = np.zeros(horizon)
+    last = None
+    logged = is_like_nn5(y, period, recipe)
     if logged:
         adjusted, season = _cleaned_logs(y, horizon, period)
     else:
@@ -53,7 +55,8 @@ def prepare(y: Floats, horizon: int, period: int, recipe: str) -> Prepared:
     if not logged and recipe != "none":
         if period > 1 and len(y) > 2 * period:
             seasonal = kernels.stl.decompose(adjusted, period, _SEASONAL_WINDOW)[1]
-            adjusted, season = adjusted - seasonal, np.resize(seasonal[-2 * period :], horizon)
+            adjusted = adjusted - seasonal
+            season = np.resize(seasonal[-2 * period :], horizon)
         if np.ptp(adjusted) > 1e-13 * size and kernels.arima.kpss(adjusted) >= _KPSS_CRITICAL:
             adjusted, last = np.diff(adjusted), adjusted[-1]
     centre = adjusted[0] + (adjusted - adjusted[0]).mean()
@@ -75,7 +78,8 @@ def _clean(x: Floats, period: int) -> Floats:
     x = np.where((remainder < low - reach) | (remainder > high + reach), np.nan, x)
     if not (missing := np.isnan(x)).any():
         return x
-    seasonal, time = _stl(gaps.fill(x, period), period, 11, robust=True)[0], np.arange(len(x))
+    seasonal = _stl(gaps.fill(x, period), period, 11, robust=True)[0]
+    time = np.arange(len(x))
     return seasonal + np.interp(time, time[~missing], (x - seasonal)[~missing])
 
 

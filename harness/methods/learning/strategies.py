@@ -50,10 +50,8 @@ class Tuner:
             return lambda new: np.zeros(len(new)), 0
         # A tie goes to the earlier, which is the simpler, and not to rounding.
         best = int(np.argmax(losses <= np.nanmin(losses) * (1 + 1e-9) + 1e-20))
-        order, setting = (
-            orders[best // len(self.settings)],
-            self.settings[best % len(self.settings)],
-        )
+        order = orders[best // len(self.settings)]
+        setting = self.settings[best % len(self.settings)]
         predict = self._fit([setting], inputs[: len(y), :order], y)
         return lambda new: predict(new[:, :order])[0], order
 
@@ -135,7 +133,9 @@ def forecast(
     asked = range(1, lags + 1) if isinstance(lags, int) else sorted(lags)
     most = min(len(x) - FEWEST_ROWS, len(x) // 4)
     orders = [order for order in asked if order <= most] or [most]
-    path, model, reason = None, "", "too short for all lags" * (max(asked) > most)
+    path = None
+    model = ""
+    reason = "too short for all lags" * (max(asked) > most)
     if most < 1 or not x.any():
         reason = "too short for lags" if x.any() else "constant once adjusted"
     else:

@@ -44,7 +44,8 @@ def pair_across(contest: Contest) -> list[Section]:
             continue
         losses = contest.losses(table).to_numpy().T
         mean, ranks = stats.paired_t(*losses), stats.wilcoxon(*losses)
-        means, wins = [number(value) for value in losses.mean(axis=1)], f"{ranks.estimate:.1%}"
+        means = [number(value) for value in losses.mean(axis=1)]
+        wins = f"{ranks.estimate:.1%}"
         rows.append(
             [
                 name,
@@ -74,9 +75,7 @@ def pair_across(contest: Contest) -> list[Section]:
     nothing = f"{TOO_LITTLE} {FEWEST} series in a group."
     return [
         Section(
-            f"A is {a}, B is {b}; {contest.loss_name} across series",
-            rows,
-            text=text or nothing,
+            f"A is {a}, B is {b}; {contest.loss_name} across series", rows, text=text or nothing
         )
     ]
 
@@ -87,17 +86,13 @@ def field_across(contest: Contest) -> list[Section]:
     for name, table in _parts(contest, categories=False):
         heading = f"{name}: {contest.loss_name} over {len(table):,} series"
         if table.shape[1] < 2 or len(table) < FEWEST:
-            sections.append(
-                Section(
-                    heading,
-                    [],
-                    text=f"{TOO_LITTLE} {FEWEST} series.",
-                )
-            )
+            sections.append(Section(heading, [], text=f"{TOO_LITTLE} {FEWEST} series."))
             continue
         losses = contest.losses(table)
         overall, ranked = stats.friedman(losses), stats.against_best(losses)
-        confidence, wins, skill = stats.model_confidence_set(losses), stats.win_rates(losses), None
+        confidence = stats.model_confidence_set(losses)
+        wins = stats.win_rates(losses)
+        skill = None
         if contest.best == "lowest":
             baseline = leaderboard.by_series(contest.scores, spans[name], contest.metric)[1][-1]
             with suppress(stats.TooLittleData):
@@ -125,8 +120,7 @@ def field_across(contest: Contest) -> list[Section]:
             f"The methods' ranks {'differ' if overall.p_value < 0.05 else 'cannot be told apart'} "
             f"(Friedman, {says_p(overall.p_value)}). "
             f"{first} has the best mean; its loss less that of {second} is {number(lead.estimate)} "
-            f"(95% interval {interval(lead)}; "
-            f"{says_p(lead.p_value)}). "
+            f"(95% interval {interval(lead)}; {says_p(lead.p_value)}). "
             f"The model confidence set is {', '.join(confidence.index[confidence > 0.05])}."
         )
         sections.append(Section(heading, rows, text=text))

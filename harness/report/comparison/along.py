@@ -59,7 +59,8 @@ def pair_along(contest: Contest, chosen: Any) -> list[Section]:
     for series in chosen:
         rows = slice(*np.searchsorted(windows.series, [series, series + 1]))
         horizon = windows.panel.groups[windows.panel.group_codes[series]].horizon
-        actual, losses = windows.actuals(rows, horizon), _losses(contest, series)
+        actual = windows.actuals(rows, horizon)
+        losses = _losses(contest, series)
         heading = f"Series {windows.panel.ids[series]} along time; A is {a}, B is {b}"
         if any(np.isnan(values[rows, 0]).any() for values in both):
             sections.append(Section(heading, [], text=f"{TOO_LITTLE} {FEWEST_ORIGINS} origins."))

@@ -18,7 +18,8 @@ from harness.studies import (
 )
 
 PERCEPTRON = "learner='mlp', grid={'units': [0, 2], 'decay': [0.1]}, folds=1"
-SMAPE, WITHOUT_ZEROS = Score("smape"), Score("smape", overrides=("zeros_left_out",))
+SMAPE = Score("smape")
+WITHOUT_ZEROS = Score("smape", overrides=("zeros_left_out",))
 
 
 def methods(lags: int) -> dict[str, str]:
@@ -107,8 +108,7 @@ STUDY = Study(
     notes=[
         "The perceptrons use a smaller grid than the paper's: 0 or 2 hidden units, a decay of 0.1, "
         "one validation split, and 5 lags on M3 and 10 on NN5. The paper tried up to 5 units, "
-        "seven "
-        "decays and every order from 2.",
+        "seven decays and every order from 2.",
         "BOOST is boost, with the settings of the author's code. AR is recursive, its first stage.",
         "On NN5, missing actuals are left out and zeros are scored.",
     ],

@@ -22,7 +22,8 @@ class WithTotal:
         if cell.group != "all":
             return Score(self.column)(evidence, cell)
         if self.column == "owa":
-            parts, naive2 = map(WithTotal, ("smape", "mase")), cell._replace(method="Naive2")
+            parts = map(WithTotal, ("smape", "mase"))
+            naive2 = cell._replace(method="Naive2")
             return sum(part(evidence, cell) / part(evidence, naive2) for part in parts) / 2
         each = [self(evidence, cell._replace(group=group)) for group in SIZES]
         return float(np.average(each, weights=list(SIZES.values())))
