@@ -186,9 +186,8 @@ def _publish(
         return outcome
 
     jobs = [lambda: publish.write_tables(staged, new, outcome_of, scorer)]
-    jobs += [lambda: tables.write_series(staged / SERIES, windows)] * (
-        not folder.file(SERIES).exists()
-    )
+    if not folder.file(SERIES).exists():
+        jobs.append(lambda: tables.write_series(staged / SERIES, windows))
     list(in_threads(operator.call, jobs))
     current = {record["file"] for record in new["methods"].values()}
     remove = [r["file"] for r in stored.manifest["methods"].values() if r["file"] not in current]

@@ -41,10 +41,8 @@ def entrants(windows: Windows, protocol: Protocol) -> list[Entry]:
             f"Only m3's original entries are at hand. Enter others for {name} with --forecasts."
         )
     official = {part.group.name: part.group.horizon for part in catalogue.ENTRIES[name][1]}
-    moved = windows.numbers.max() > 1 or any(
-        g.horizon > official[g.name] for g in windows.panel.groups
-    )
-    if protocol.validate or protocol.windows or moved:
+    longer = any(group.horizon > official[group.name] for group in windows.panel.groups)
+    if protocol.validate or protocol.windows or windows.numbers.max() > 1 or longer:
         raise HarnessError(
             "The entrants forecast the official test part only. Drop --entrants, "
             "or what moves the origin."

@@ -81,10 +81,9 @@ def collect_sources(names: set[str], folders: Sequence[str]) -> dict[str, Source
 
 
 def _find(name: str, folders: Sequence[str]) -> importlib.machinery.ModuleSpec | None:
-    try:  # the second way finds an editable install
-        return importlib.machinery.PathFinder.find_spec(
-            name, [*folders, *sys.path]
-        ) or importlib.util.find_spec(name)
+    try:
+        on_path = importlib.machinery.PathFinder.find_spec(name, [*folders, *sys.path])
+        return on_path or importlib.util.find_spec(name)  # which finds an editable install
     except ValueError:
         return None
 

@@ -123,9 +123,8 @@ class StoredOutcomes:
             )
             outcome.notes[rows[own]] = part.column(1).cast(pa.string()).to_numpy()
         for group, block in windows.by_group():
-            outcome.cpu_seconds[block] = record["cpu_seconds"][group.name] / (
-                block.stop - block.start
-            )
+            count = block.stop - block.start
+            outcome.cpu_seconds[block] = record["cpu_seconds"][group.name] / count
             if group.name in record["not_entered"]:
                 outcome.notes[block] = record["not_entered"][group.name]
             whole = ~np.isnan(outcome.values[block, : group.horizon, 0]).any(axis=1)

@@ -128,9 +128,8 @@ def perform(pickled_task: bytes, pickled_parcels: dict[str, bytes], worker: Any)
                 or worker.status.name.startswith("clos")
             ):
                 raise Cancelled
-            if (
-                stage == "compiling" or seconds > SLOW_SECONDS
-            ) and time.monotonic() > told + _NEWS_SECONDS:
+            slow = stage == "compiling" or seconds > SLOW_SECONDS
+            if slow and time.monotonic() > told + _NEWS_SECONDS:
                 told = time.monotonic()
                 worker.log_event(task.run, [stage, label, task.chunk.ids[position], seconds])
 

@@ -163,15 +163,9 @@ class Setup:
         self.kept: list[int] = []  # the regressors that add something after differencing
         for k, column in enumerate(problem.regressors):
             candidate = difference(column, problem.d, problem.seasonal_d, problem.period)
-            stacked = (
-                np.array([*differenced, candidate])
-                / np.array([*[np.abs(c).max() for c in columns], np.abs(column).max() or 1])[
-                    :, None
-                ]
-            )
-            if len(w) > len(stacked) + 4 and np.linalg.matrix_rank(stacked, tol=1e-11) == len(
-                stacked
-            ):
+            sizes = np.array([*[np.abs(c).max() for c in columns], np.abs(column).max() or 1])
+            stacked, count = np.array([*differenced, candidate]) / sizes[:, None], len(sizes)
+            if len(w) > count + 4 and np.linalg.matrix_rank(stacked, tol=1e-11) == count:
                 self.kept.append(k)
                 columns.append(column)
                 differenced.append(candidate)

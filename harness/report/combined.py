@@ -36,9 +36,8 @@ def show(
         best = run.manifest["scoring"]["best"]
         if absent := [name for name in metrics if name not in best]:
             raise unknown(f"metric of {run.folder.path}:", absent[0], best)
-        if any(best[name] != "lowest" for name in metrics) or any(
-            c.startswith("rank_") for c in columns
-        ):
+        ranked = any(column.startswith("rank_") for column in columns)
+        if ranked or any(best[name] != "lowest" for name in metrics):
             raise HarnessError(
                 "Only means or medians of a loss, such as mase, combine across data sets."
             )

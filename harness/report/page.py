@@ -187,9 +187,8 @@ class _Report:
                 self._image(f"time-{key}", figure),
             )
         nominal = {name: aim for name, aim in self.scores.best.items() if not isinstance(aim, str)}
-        if nominal and len(
-            observed := rows.loc[order, list(nominal)].dropna().rename(columns=nominal)
-        ):
+        observed = rows.loc[order, list(nominal)].dropna().rename(columns=nominal)
+        if not observed.empty:
             yield (
                 "Coverage",
                 "Dashed lines are the nominal levels.",

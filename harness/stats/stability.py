@@ -27,7 +27,7 @@ def _recursions(data: Regression) -> tuple[Floats, Floats, Floats]:
     (n, k), back = data.x.shape, np.eye(data.x.shape[1])
     back[0, 1:] = -data.x[0, 1:]  # measured from the first row, early samples keep their digits
     rows = np.column_stack([data.x @ back, data.y])
-    (weights, variances) = np.full((2, n, k), np.nan)
+    weights, variances = np.full((2, n, k), np.nan)
     errors = np.full(n, np.nan)
     triangle, rank = rows[:0], 0
     root, latest = np.zeros((k, 0)), np.zeros(k)

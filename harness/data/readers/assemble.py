@@ -214,9 +214,8 @@ class _Placer:
         members = last >= self.first
         self.lengths[members] = (last[members] - self.first[members]) // found.step + 1
         for batch in batches if len(np.unique(ticks % found.step)) > 1 else ():
-            off = (
-                batch.per_row(ticks) - self.first[batch.series].repeat(batch.lengths)
-            ) % found.step
+            firsts = self.first[batch.series].repeat(batch.lengths)
+            off = (batch.per_row(ticks) - firsts) % found.step
             if off.any():
                 raise HarnessError(
                     f"The times are mostly {found}, but {self._describe(batch, int(off.argmax()))} "
@@ -262,9 +261,8 @@ class _Placer:
             for batch in batches:
                 np.add.at(taken, where := places(batch), 1)
                 if (taken[where] > 1).any():
-                    clocks = " If the clocks went back, add UTC offsets." * (
-                        found.unit == "microsecond"
-                    )
+                    timed = found.unit == "microsecond"
+                    clocks = " If the clocks went back, add UTC offsets." if timed else ""
                     raise HarnessError(
                         "There is more than one row for "
                         f"{self._describe(batch, int(np.argmax(taken[where] > 1)))} "

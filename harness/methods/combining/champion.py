@@ -78,9 +78,8 @@ class _Corrector:
         with one_thread():
             corrections = self._correct(x, found.anchors.ravel()).reshape(shape)
             widths = self._width(x).reshape(shape) if len(self._deviates) else 1
-        return found.base + found.unit * corrections, (found.unit * widths)[
-            ..., None
-        ] * self._deviates
+        spreads = (found.unit * widths)[..., None] * self._deviates
+        return found.base + found.unit * corrections, spreads
 
     def _width(self, x: Floats) -> Floats:
         return np.exp(self._log_width(x).clip(-3, 3))
@@ -120,9 +119,8 @@ def champion(
     teachers = np.flatnonzero(
         errs & [len(y) > nearest + 4 and np.ptp(y[:-nearest]) > 0 for y in series]
     )
-    learnt = (varies & (errs | np.isnan(missed).all(axis=(1, 2))))[targets] & (
-        len(teachers) >= _FEWEST_SERIES
-    )
+    needy = varies & (errs | np.isnan(missed).all(axis=(1, 2)))
+    learnt = needy[targets] & (len(teachers) >= _FEWEST_SERIES)
 
     if learnt.any():
         found = examples_of(np.sort(rng.permutation(teachers)[:_MOST_SERIES]), backtests=True)

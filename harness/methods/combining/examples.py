@@ -82,9 +82,8 @@ def examples(
     count = len(series)
     horizon = members.forecasts.shape[2]
     lags = np.append(members.lags, 0)
-    forecasts = np.concatenate([members.backtests, members.forecasts[:, None]], axis=1).swapaxes(
-        2, 3
-    )
+    forecasts = np.concatenate([members.backtests, members.forecasts[:, None]], axis=1)
+    forecasts = forecasts.swapaxes(2, 3)
     actuals = np.concatenate([members.actuals, np.full((count, 1, horizon), np.nan)], axis=1)
     lengths = np.array([len(y) for y in series])[:, None] - lags
     which, origin = np.nonzero(
@@ -108,12 +107,11 @@ def examples(
         """The mean change over a step, and over a cycle, which leans on that while it has few."""
         step = mean(np.abs(change), window, 1)
         pairs = np.clip(lengths[which, origin, None] - period, 0, window)
-        return step, (np.nan_to_num(mean(np.abs(yearly), window, period)) * pairs + 3 * step) / (
-            pairs + 3
-        )
+        seasonal = np.nan_to_num(mean(np.abs(yearly), window, period))
+        return step, (seasonal * pairs + 3 * step) / (pairs + 3)
 
-    (step, scale) = typical(_ALL)
-    (step_lately, scale_lately) = typical(recent)
+    step, scale = typical(_ALL)
+    step_lately, scale_lately = typical(recent)
     level = mean(np.abs(y), cycle)
     usual = np.nan_to_num(scale + scale_lately) / 2 + 0.003 * level + 1e-12
     steps = np.arange(1, horizon + 1)

@@ -32,9 +32,8 @@ def scan(response: Floats, residuals: Floats, basis: Floats | None = None) -> tu
     """
     n = len(residuals)
     rows = np.vstack([residuals, *([] if basis is None else basis.T)])
-    products = np.fft.irfft(np.fft.rfft(rows, 2 * n) * np.fft.rfft(response[:n], 2 * n).conj())[
-        :, :n
-    ]
+    spectra = np.fft.rfft(rows, 2 * n) * np.fft.rfft(response[:n], 2 * n).conj()
+    products = np.fft.irfft(spectra)[:, :n]
     whole = np.cumsum(np.square(response[:n]))[::-1]
     free = whole - np.square(products[1:]).sum(axis=0)
     sizes = products[0] / np.where(free > 1e-9 * whole, free, np.inf)

@@ -104,10 +104,8 @@ def _systems(
     waiting = np.isin(np.arange(len(series)), targets)
     while waiting.any():
         starts = np.unique(first[current & (first >= first[waiting].min())])
-        sizes = np.searchsorted(np.sort(first[current]), starts, side="right") * (
-            len(clock) - starts
-        )
-        start = starts[-1 if keep_all else sizes.argmax()]
+        counts = np.searchsorted(np.sort(first[current]), starts, side="right")
+        start = starts[-1 if keep_all else np.argmax(counts * (len(clock) - starts))]
         members = np.flatnonzero(current & (first <= start))
         held = [
             np.append(series[i], series[i][-1:].repeat(len(clock) - 1 - last[i]))

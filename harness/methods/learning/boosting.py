@@ -76,9 +76,8 @@ def _shares(paths: Sequence[Path], names: Sequence[str]) -> dict[str, float]:
 def _selection(paths: Sequence[Path], names: Sequence[str]) -> str:
     shares = list(_shares(paths, names).items())
     named = ", ".join(f"{name} {share:.0%}" for name, share in shares[:_MOST_NAMED])
-    return (named or "nothing selected") + f" and {len(shares) - _MOST_NAMED} more" * (
-        len(shares) > _MOST_NAMED
-    )
+    others = len(shares) - _MOST_NAMED
+    return f"{named} and {others} more" if others > 0 else named or "nothing selected"
 
 
 def _fit_steps(
