@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import command, write
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
@@ -344,3 +346,57 @@ def test_a_file_past_a_limit_is_refused(monkeypatch, limit, name, cause):
         archive.writestr("a.tsf", TSF)
     monkeypatch.setattr(limits, limit, 3)
     refused(cause, name)
+
+
+@pytest.mark.parametrize("count", [10, 9000])  # the larger fills more than one of Arrow's blocks
+@pytest.mark.parametrize("newline", ["\n", "\r"])
+def test_a_quote_left_open_is_refused_and_a_cell_of_two_lines_is_read(count, newline):
+    lines = [
+        "unique_id,ds,y,note",
+        *(f"s{i},{t},{t}.5," for i in range(count) for t in range(1, 91)),
+    ]
+    lines[450] += '"approx'
+    Path("open.csv").write_text(newline.join(lines), newline="")
+    refused("Line 451 has a quote", "open.csv")
+    lines[450] += f'{newline}only"'
+    Path("closed.csv").write_text(newline.join(lines), newline="")
+    assert load("closed.csv").lengths.tolist() == [90] * count
+
+
+@pytest.mark.parametrize("name", ["year", None])
+def test_an_index_that_parquet_keeps_as_metadata_gives_the_times(name):
+    index = pd.RangeIndex(2020, 1820, -1, name=name)
+    pd.DataFrame({"y": np.arange(200.0, 0, -1)}, index).to_parquet("data.parquet", row_group_size=7)
+    assert_array_equal(load("data.parquet").values, np.arange(1, 201))
+
+
+def test_an_index_that_parquet_keeps_as_metadata_gives_the_ids(rng):
+    columns = [f"V{i}" for i in range(1, 9)]
+    frame = pd.DataFrame(rng.random((3, 8)), pd.RangeIndex(101, 104, name="id"), columns)
+    frame.to_parquet("data.parquet")
+    assert series(load("data.parquet")) == {str(i): [*row] for i, row in frame.iterrows()}
+
+
+@pytest.mark.parametrize("coded", [False, True])
+def test_text_held_as_views_reads_like_other_text(coded):
+    ids = pa.array(["b", "b", "a", "a"], pa.string_view())
+    if coded:
+        ids = pa.DictionaryArray.from_arrays(pa.array([0, 0, 1, 1], pa.uint32()), ids[1:3])
+    table = pa.table({"unique_id": ids, "ds": [1, 2, 1, 2], "y": [1.0, 2, 3, 4]})
+    assert series(load(table)) == {"a": [3, 4], "b": [1, 2]}
+
+
+def test_parquets_old_timestamps_checksums_and_nameless_folders():
+    times = np.array(["1600-01-01", "1600-02-01", "1600-03-01"], "M8[us]")
+    table = pa.table({"ds": times, "y": [1.5, 2.25, 7.0]})
+    pq.write_table(table, "old.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert_array_equal(harness.read("old.parquet").ds, times)
+
+    plain = {"compression": "none", "write_statistics": False, "write_page_checksum": True}
+    pq.write_table(table, path := Path("damaged.parquet"), **plain)
+    path.write_bytes(path.read_bytes().replace(np.float64(1.5).tobytes(), np.float64(3).tobytes()))
+    refused("checksum", path)
+
+    keyed = table.append_column("unique_id", [["a", "a", None]])
+    pq.write_to_dataset(keyed, "folder", partition_cols=["unique_id"])
+    refused("has no 'unique_id'", "folder")

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from harness.arrays import Ints
 from harness.data.readers import dates, text
 from harness.data.readers.grids import HEAD_ROWS
 from harness.errors import HarnessError
@@ -59,7 +61,7 @@ def _from_frame(data: Any) -> pa.Table:
             raise HarnessError(
                 f"Data are a name, a path or a DataFrame; got {type(data).__name__}."
             )
-        return pa.table(data)
+        return _without_views(pa.table(data))
     if not len(data.columns):
         raise HarnessError("It has no columns.")
     named: list[tuple[Any, Any]] = [(name, data.iloc[:, i]) for i, name in enumerate(data.columns)]
@@ -77,7 +79,7 @@ def _from_frame(data: Any) -> pa.Table:
             column = column.dt.to_timestamp()
         try:
             return pa.array(column, from_pandas=True)
-        except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers among text, as from read_excel
+        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # mixed types, or huge ids
             return pa.array(column.astype("string"))
 
     return pa.table(
@@ -92,7 +94,7 @@ def _from_parquet(path: Path) -> Cells:
     # Folders named unique_id=007 stand for a column, of text.
     files = {
         file: {
-            key: unquote(value)
+            key: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
             for key, sign, value in (part.partition("=") for part in names[:-1])
             if sign
         }
@@ -106,25 +108,66 @@ def _from_parquet(path: Path) -> Cells:
         columns: list[str] | None, coded: list[str], rows: int = BATCH_ROWS
     ) -> Iterator[pa.Table]:
         for file, keys in files.items():
-            own = pq.read_schema(file).names
-            if absent := [name for name in columns or () if name not in (*own, *keys)]:
-                raise HarnessError(f"{file} has no column {absent[0]!r}, as the other files do.")
-            with pq.ParquetFile(
-                file, read_dictionary=[n for n in coded if n in own], pre_buffer=False
-            ) as source:
-                for batch in source.iter_batches(
-                    rows, columns=[n for n in columns or own if n in own]
-                ):
-                    table = pa.Table.from_batches([batch])  # pa.table would tie its columns' memory
-                    table = _periods_as_dates(table)
-                    for key in sorted(keys.keys() - set(own)):
-                        table = table.append_column(key, pa.repeat(keys[key], len(table)))
-                    yield table.select(columns) if columns else table
+            for table in _batches(file, columns, coded, rows):
+                for key in sorted(keys.keys() - set(table.column_names)):
+                    table = table.append_column(
+                        key, pa.repeat(pa.scalar(keys[key], pa.string()), len(table))
+                    )
+                if absent := [name for name in columns or () if name not in table.column_names]:
+                    raise HarnessError(f"{file} has no column {absent[0]!r}, as other files do.")
+                yield table.select(columns) if columns else table
 
     head = next(stream(None, [], HEAD_ROWS), None)
     if head is None:
         raise HarnessError("It has no rows.")
     return Cells(head, stream=stream)
+
+
+def _batches(
+    file: Path, columns: list[str] | None, coded: list[str], rows: int
+) -> Iterator[pa.Table]:
+    """Those of the columns that the file has, and its index."""
+    own, start = pq.read_schema(file).names, 0
+    with pq.ParquetFile(
+        file,
+        read_dictionary=[name for name in coded if name in own],
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # as nanoseconds, Spark's dates before 1677 wrap round
+    ) as source:
+        index = _range_index(source)
+        for batch in source.iter_batches(rows, columns=[n for n in columns or own if n in own]):
+            table = pa.Table.from_batches([batch])  # pa.table would tie its columns' memory
+            table = _without_views(_periods_as_dates(table))
+            for name, values in index.items():
+                table = table.add_column(0, name, [values[start : start + len(table)]])
+            start += len(table)
+            yield table
+
+
+def _range_index(source: pq.ParquetFile) -> dict[str, Ints]:
+    """pandas keeps an evenly spaced index, such as years or ids, in the metadata alone."""
+    schema = source.schema_arrow
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in schema.names:
+            span = range(index["start"], index["stop"], index["step"])
+            meant = index["name"] is not None or dates.are_years(np.array([*span[:1], *span[-1:]]))
+            if meant and len(span) == source.metadata.num_rows:
+                return {str(index["name"] or ""): np.arange(span.start, span.stop, span.step)}
+    return {}
+
+
+def _without_views(table: pa.Table) -> pa.Table:
+    """Polars keeps text as views, which few of Arrow's functions take."""
+    for position, field in enumerate(table.schema):
+        kind = field.type
+        if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+            kind = pa.dictionary(pa.int32(), pa.string())
+        elif kind == pa.string_view():
+            kind = pa.string()
+        if kind != field.type:
+            table = table.set_column(position, field.name, table.column(position).cast(kind))
+    return table
 
 
 def _periods_as_dates(table: pa.Table) -> pa.Table:

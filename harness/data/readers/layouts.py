@@ -182,7 +182,6 @@ def _run_starts(table: pa.Table, keys: Sequence[str]) -> Ints:
     for key in keys if len(table) else ():
         column = _whole(table[key])
         column = column.indices if pa.types.is_dictionary(column.type) else column
-        column = column.cast(pa.string()) if column.type == pa.string_view() else column
         changes[1:] |= (
             pc.not_equal(column[1:], column[:-1]).fill_null(True).to_numpy(zero_copy_only=False)
         )

@@ -53,7 +53,7 @@ def looks_numeric(cell: str) -> bool:
 
 def is_text(column: Any) -> bool:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind in (pa.string(), pa.large_string())
 
 
 def parse(

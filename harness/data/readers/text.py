@@ -5,6 +5,7 @@ import csv
 import datetime
 import itertools
 import zipfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -58,13 +59,32 @@ def read_csv(path: Path) -> tuple[pa.Table, str]:
         width = len(next((row for row in head[start:] if row), names))
         try:
             columns = _read_with_arrow(path, encoding, delimiter, start, width)
-            return grids.tidy(columns, names), delimiter
+            # After a quote that is never closed, Arrow takes the rest of the file for one cell.
+            if not any(map(_spans_lines, columns)):
+                return grids.tidy(columns, names), delimiter
         except pa.ArrowInvalid:
             pass  # Arrow takes only rows of one length; Python's reader, though slower, takes any
     with path.open(encoding=encoding, newline="") as file:
         text = (line.removeprefix("\ufeff") for line in file)
-        rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
-        return grids.to_table(rows), delimiter
+        return grids.to_table(_strict_rows(text, delimiter)), delimiter
+
+
+def _strict_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    rows, done = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 0
+    try:
+        for row in rows:
+            done = rows.line_num
+            yield row
+    except csv.Error as error:
+        raise HarnessError(
+            f"Line {done + 1:,} has a quote that does not end with its cell ({error}). "
+            "Close it, or remove it."
+        ) from None
+
+
+def _spans_lines(column: pa.ChunkedArray) -> bool:
+    texts = (chunk.buffers()[2].to_pybytes() for chunk in column.chunks)
+    return any(b"\n" in text or b"\r" in text for text in texts)
 
 
 def _read_with_arrow(
@@ -76,7 +96,7 @@ def _read_with_arrow(
         pyarrow.csv.ReadOptions(
             skip_rows=start, column_names=names, encoding=encoding, block_size=1 << 23
         ),
-        pyarrow.csv.ParseOptions(delimiter=delimiter),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
             null_values=[""],
