@@ -276,3 +276,35 @@ def test_progress_names_a_slow_forecast_and_gives_rate_and_time_left(monkeypatch
     assert "dawdler has been forecasting series s7" in shown
     assert "/s, 0:00:0" in shown
     assert "\x1b" not in shown
+
+
+def test_text_hashes_alike_whatever_seed_a_worker_has(cluster):
+    def hashed(y, horizon, period):
+        return np.full(horizon, hash("text") % 10**9)
+
+    cluster.add_worker(PYTHONHASHSEED="6640")  # as Dask's nannies set it
+    there = harness.run(numbered(2), hashed, scheduler=cluster.address).forecasts
+    assert_frame_equal(there, harness.run(numbered(2), hashed, workers=1).forecasts)
+
+
+@pytest.mark.slow
+def test_a_local_run_goes_on_after_a_pause_that_dask_would_take_for_a_death():
+    source = """
+    import pathlib, time, harness
+    @harness.method
+    def slow(y, horizon, period):
+        pathlib.Path("begun").touch()
+        time.sleep(0.1)
+        return y[-horizon:]
+    """
+    arguments = ["run", "m3/yearly", "--limit", "40", "--workers", "1", "-m", write("a.py", source)]
+    environment = {**os.environ, "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "6s"}
+    process = subprocess.Popen([*HARNESS, *arguments], env=environment)
+    try:
+        wait_until(Path("begun").exists)
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(12)
+        process.send_signal(signal.SIGCONT)
+        assert process.wait(60) == 0
+    finally:
+        process.kill()

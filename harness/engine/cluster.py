@@ -18,6 +18,7 @@ _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,  # it would sample threads that only wait
     "distributed.admin.tick.limit": "1h",  # the driver's own work holds up the event loop
     "distributed.admin.low-level-log-length": 0,  # it would keep the last thousand chunks
+    "distributed.scheduler.worker-ttl": None,  # a suspended run would wake to find no worker
     # With one worker there is nothing to balance, and its housekeeping would take 2% of a core.
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "5s",

@@ -72,8 +72,9 @@ class Guard:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                # A fixed hash seed makes the order of a set the same in every worker.
-                env={"PYTHONHASHSEED": "0", **threads, **os.environ},
+                # A fixed hash seed makes the order of a set the same in every worker. It overrides
+                # the environment's, as Dask's own worker processes set another.
+                env={**threads, **os.environ, "PYTHONHASHSEED": "0"},
                 start_new_session=True,  # Ctrl-C is for the driver, and is no crash
                 pass_fds=[lifeline] * (sys.platform == "linux"),
             )
