@@ -62,7 +62,8 @@ class Workspace:
             specs = [adapters.adapt(spec) or spec for spec in specs]
             # Files first, so that a name may come before the file that defines it.
             files = {Path(spec): self._named_file(Path(spec)) for spec in specs if _is_file(spec)}
-            self._given += [self._function(spec) for spec in specs if callable(spec)]
+            given = (s for s in specs if callable(s) or (isinstance(s, Method) and s.title))
+            self._given += [replace(self._function(spec), params={}) for spec in given]
             methods = []
             for spec in specs:
                 if _is_file(spec):

@@ -10,6 +10,7 @@ from helpers import board, long_frame, panel_of, seasonal_series, toy
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy.signal import lfilter
+from sklearn.linear_model import LinearRegression
 
 import harness
 from harness.methods.combining.combination import combination
@@ -125,6 +126,7 @@ def combined(weights, actual, forecasts, **options):
         np.empty((3, 1, 0)),
         forecasts[:-1, :, None],
         actual[:, None],
+        np.full(3, None),
     )
     return combination(np.tile(actual, 2), 1, 1, members, weights=weights, **options).point[0]
 
@@ -261,3 +263,21 @@ def test_champions_quantiles_survive_series_that_start_with_zeros(rng):
     data = panel_of(("g", 3, 1, list(rng.poisson(0.25, (60, 24)))))
     run = harness.run(data, "champion", quantiles=[0.5, 0.99], **HERE)
     assert 1 < run.forecasts["q0.99"].median() < 8  # the truth is 2
+
+
+def test_a_combination_tells_of_its_members_simpler_forms_and_filled_gaps(rng):
+    y, method = seasonal_series(rng, 20, 1), "combination(methods=['ets', 'garch'])"
+    y[5] = np.nan
+    run = harness.run(long_frame([y]), method, horizon=2, period=1, **HERE)
+    assert "simpler form for 1 forecast (in garch, too short" in run.show()
+    assert f"alone for {method}" in run.show()
+    assert harness.forecast(method, y[:-2], 2, quantiles=[0.5]).model == run.scores.model[0]
+
+
+def test_a_named_regressor_is_a_member_by_that_name():
+    own = harness.regression(LinearRegression(), name="line")
+    methods = [own, "combination(methods=['line', 'naive'])", "conformal(method='line')", "naive"]
+    forecasts = harness.run(toy(2), methods, **HERE).forecasts
+    wide = forecasts.pivot(index=["unique_id", "step"], columns="method", values="forecast")
+    assert_allclose(wide[methods[1]], (wide.line + wide.naive) / 2)
+    assert_allclose(wide[methods[2]], wide.line)

@@ -323,3 +323,37 @@ def test_var_uses_the_variables_named_and_survives_a_dummy(rng):
         harness.run(frame, "conformal(method='var')", horizon=1)
     with pytest.raises(harness.HarnessError, match="collinear"):
         var.fit(rng.normal(size=(50, 2)) @ [[1, 0, 1], [0, 1, 1]])
+
+
+def test_garch_in_mean_takes_the_premium_out_of_its_residuals(rng):
+    y = garch_returns(rng, 800, premium=0.8)
+    y = (y - y.mean()) / y.std()
+    model = arch.univariate.ARCHInMean(y, volatility=arch.univariate.GARCH(), form="var")
+    constant, premium, omega, alpha, beta = model.fit(disp="off").params
+    variance = 1.0
+    for value in y:
+        variance = omega + alpha * (value - constant - premium * variance) ** 2 + beta * variance
+    ours = harness.forecast("garch(in_mean=True, difference=False)", y, 1, quantiles=LEVELS)
+    # To its optimiser's tolerance; the start is long forgotten.
+    assert_allclose((ours.quantiles[0, 1] - ours.point) / Z, np.sqrt(variance), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("within", "beyond"),
+    [
+        ("factor(lags=5)", "factor(lags=6)"),
+        ("factor(factors=5)", "factor(factors=6)"),
+        ("bvar(lags=10)", "bvar(lags=11)"),
+        ("trend_regression(level_breaks=['2002'])", "trend_regression(level_breaks=['1902'])"),
+    ],
+)
+def test_a_parameter_that_cannot_be_honoured_is_counted(within, beyond, rng):
+    run = harness.run(long_frame(rng.normal(size=(8, 43))), [within, beyond], horizon=1, **HERE)
+    assert f"{beyond} used a simpler form for 8 forecasts" in run.show()
+    assert f"{within} used a simpler form" not in run.show()
+
+
+@pytest.mark.parametrize("when", ["200809", ""])
+def test_a_break_that_is_no_date_is_refused(when):
+    with pytest.raises(harness.HarnessError, match="Breaks must be"):
+        harness.forecast(f"trend_regression(level_breaks=[{when!r}])", np.arange(30.0), 1)

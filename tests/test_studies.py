@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, command, toy, write
+from helpers import ROOT, command, panel_of, toy, write
 from numpy.testing import assert_allclose
 
 import harness
@@ -226,3 +226,37 @@ def test_overrides_are_marked_and_never_stored():
     assert "SCORED" not in harness.load(run.folder).show()
     with pytest.raises(harness.HarnessError, match="is for a value of m3"):
         run.table(overrides="m3_original_sign")
+
+
+def test_a_claim_knows_which_way_is_better_and_never_holds_for_want_of_figures():
+    def low(y, horizon, period):
+        return np.zeros(horizon)
+
+    def narrow(y, horizon, period, quantiles):
+        return harness.Forecast(np.full(horizon, y[-1]), np.full((horizon, len(quantiles)), y[-1]))
+
+    methods = {"N": "naive", "Low": low, "Narrow": narrow}
+    claims = {
+        "holds": [beats("N", "Low", "MAE"), beats("N", "Narrow", "coverage")],
+        "does not hold": [beats("Low", "N", "MAE"), beats("Narrow", "N", "coverage")],
+        "not run": [beats("N", "Low", "coverage"), beats("Low", "N", "coverage")],
+    }
+    study = toy_study(
+        ["1,all,N,MAE,,1"],
+        trials={"toy": Trial(toy(), methods, options={"quantiles": [0.1, 0.9]})},
+        measures={"MAE": Score("mae"), "coverage": Score("coverage")},
+        claims=[Claim(status, check) for status, checks in claims.items() for check in checks],
+    )
+    found = harness.reproduce(study, **HERE).claims
+    assert found.status.tolist() == found.claim.tolist()
+
+
+def test_a_range_of_steps_pools_the_points_that_have_an_actual():
+    ahead = [[1, np.nan, np.nan, 1], [1, 10, np.nan, 1]]
+    panel = panel_of(("g", 4, 1, [[3, 1, 0, *own] for own in ahead]))
+    rows = [f"1,g,N,MAE,{steps},2.8" for steps in ("1-4", "3", "4")]
+    result = harness.reproduce(toy_study(rows, trials={"t": Trial(panel, {"N": "naive"})}), **HERE)
+    assert_allclose(result.cells.ours, [14 / 5, np.nan, 1])
+    run = harness.load(result.folder / "t")
+    assert run.table("step").query("group == 'g'").n_series.tolist() == [2, 1, 2]
+    assert "2.800" in run.show("step", metrics="mae")

@@ -103,7 +103,7 @@ def describe_method(entrant: Entrant, entered: bool) -> Record:
         },
         "source": None,
         "built_in": method.built_in,
-        "missing": method.missing,
+        "missing": method.sees_gaps,
         "panel": any(part.method.panel for part in entrant.family()),
         "pools": any(part.method.panel and not part.method.batch for part in entrant.family()),
         "members": {part.method.label: part.code for part in entrant.family()[1:]},

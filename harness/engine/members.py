@@ -105,7 +105,10 @@ class Found:
             names, lags, windows.panel.values, *places, horizon, len(windows.levels)
         )
         for m, (now, earlier) in enumerate(zip(self.now, self.earlier, strict=True)):
-            values = now.values(keys_of(windows, rows)[:, 0], horizon)
+            values = now.values(keys := keys_of(windows, rows)[:, 0], horizon)
+            present, own = now.find(keys)
+            made = now.outcome.status[own] == Status.OK
+            found.models[present[made], m] = now.outcome.notes[own[made]]
             found.forecasts[:, m], found.quantiles[:, m] = values[..., 0], values[..., 1:]
             found.backtests[:, :, m] = earlier.values(keys_of(windows, rows, lags), horizon)[..., 0]
         return found

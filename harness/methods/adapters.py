@@ -26,6 +26,8 @@ def adapt(model: Any) -> Method | None:
     kind = model if isinstance(model, type) else type(model)
     libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
     if "statsforecast" in libraries and hasattr(kind, "forecast"):
+        if hasattr(kind, "cross_validation"):
+            raise HarnessError("Enter the models themselves, as in [AutoETS(12)], or `sf.models`.")
         alias = vars(model).get("alias")
         usual = inspect.signature(kind).parameters.get("alias")
         own = alias if usual and usual.default not in (alias, None) else None

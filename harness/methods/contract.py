@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from harness.arrays import Floats, Ints
 from harness.errors import HarnessError
@@ -79,6 +79,7 @@ class Members:
     quantiles: Floats  # by member, step and level; NaN if the member has none
     backtests: Floats  # by backtest, member and step
     actuals: Floats  # by backtest and step
+    models: NDArray[np.object_]  # by member: the form that it chose at the origin, or None
 
     @property
     def errors(self) -> Floats:
@@ -97,18 +98,17 @@ class Members:
         levels: int,
     ) -> "Members":
         """With only the actuals, for the histories of those lengths that end at `cuts`."""
-        n = len(cuts)
-        m = len(names)
+        n, m = len(cuts), len(names)
         offsets = np.arange(horizon) - lags[:, None]
         inside = (offsets < 0) & (lags[:, None] < lengths[:, None, None])
         actuals = np.where(inside, values.take(cuts[:, None, None] + offsets, mode="clip"), np.nan)
         shapes = (n, m, horizon), (n, m, horizon, levels), (n, len(lags), m, horizon)
         forecasts, quantiles, backtests = (np.full(shape, np.nan) for shape in shapes)
-        return cls(names, lags, forecasts, quantiles, backtests, actuals)
+        return cls(names, lags, forecasts, quantiles, backtests, actuals, np.full((n, m), None))
 
     def __getitem__(self, series: Any) -> "Members":
         """A copy of the entries for some series."""
-        parts = self.forecasts, self.quantiles, self.backtests, self.actuals
+        parts = self.forecasts, self.quantiles, self.backtests, self.actuals, self.models
         return Members(self.names, self.lags.copy(), *(part[series].copy() for part in parts))
 
 

@@ -78,6 +78,11 @@ class Method:
             v is not inspect.Parameter.empty for v in {**self.defaults, **self.params}.values()
         )
 
+    @property
+    def sees_gaps(self) -> bool:
+        """Whether no gap is filled for it, or for any method inside it."""
+        return self.missing and all(part.sees_gaps for part in (*self.members, self.inner) if part)
+
     def with_params(self, params: Mapping[str, Any]) -> "Method":
         for key in params:
             if key not in self.defaults:
@@ -268,7 +273,7 @@ class Method:
             )
 
         for m, member in enumerate(self.members):
-            found.forecasts[m], spread, _ = ask(member, len(y), levels)
+            found.forecasts[m], spread, found.models[m] = ask(member, len(y), levels)
             found.quantiles[m] = np.nan if spread is None else spread
             for k in np.flatnonzero(len(y) - lags > np.isnan(y).argmin()):
                 with tolerating_failure():  # it may need more history than that

@@ -91,7 +91,7 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
         if len(labels) > 1
     ]
     notes += [
-        f"{record['label']} was made from another version of {label}: run it again."
+        f"{record['label']} and {label} come from different versions of {label}: run both again."
         for record in records
         for label, code in record.get("members", {}).items()
         if manifest["methods"].get(label, {}).get("code", code) != code
@@ -114,10 +114,8 @@ def _about(record: Record, on_failure: str | None) -> list[str]:
     ]
     notes += [f"{label}: {note}." for note in record.get("notes", ())]
     if record["point_only"]:
-        notes.append(
-            f"{label} gave no quantiles for {_forecasts(record['point_only'])}; "
-            "conformal(method=...) adds them to a method."
-        )
+        advice = "" if record.get("pools") else "; conformal(method=...) adds them to a method"
+        notes.append(f"{label} gave no quantiles for {_forecasts(record['point_only'])}{advice}.")
     if record["simplified"]:
         reasons = "; ".join(f"{reason}: {n:,}" for reason, n in record["simplified"].items())
         notes.append(

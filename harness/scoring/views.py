@@ -97,12 +97,14 @@ def by_category(scores: Scores, columns: Sequence[str]) -> pa.Table:
 def by_step(
     whole: Scores, columns: Sequence[str], forecasts: Sequence[Floats], scorer: Scorer
 ) -> pa.Table:
-    """Each metric applied to one step at a time."""
-    windows = whole.windows
-    horizons = np.array([group.horizon for group in windows.panel.groups])[windows.group_codes]
+    """Each metric applied to one step at a time, over the series that have an actual there."""
+    windows = scorer.windows
+    observed = np.zeros((windows.longest_horizon, len(windows)), dtype=bool)
+    for group, rows in windows.blocks():
+        observed[: group.horizon, rows] = ~np.isnan(windows.actuals(rows, group.horizon).T)
 
     def at(step: int) -> tuple[Scores, Bools]:
-        return rescored(whole, forecasts, scorer, step), horizons >= step
+        return rescored(whole, forecasts, scorer, step), observed[step - 1]
 
     return _along("step", windows.longest_horizon, at, whole, columns)
 

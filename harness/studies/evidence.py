@@ -1,5 +1,6 @@
 """A study's finished runs, looked up by the paper's names."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from harness.data.panel import ALL
 from harness.errors import unknown
 from harness.results import Run
-from harness.studies.declaration import Cell, Study
+from harness.studies.declaration import Cell, Measure, Study
 
 
 class NotRun(Exception):
@@ -55,13 +56,18 @@ class Evidence:
         cells = [c for c in self._cells if c.group == group and table in (None, c.table)]
         return list(dict.fromkeys(cell.method for cell in cells))
 
+    def measure(self, name: str) -> Measure:
+        if name not in self._study.measures:
+            raise unknown("measure", name, self._study.measures)
+        return self._study.measures[name]
+
     def value(self, measure: str, group: str, method: str, steps: str = "") -> float:
         """Our figure for a cell, whether or not the paper prints it."""
-        if measure not in self._study.measures:
-            raise unknown("measure", measure, self._study.measures)
         places = (c.table for c in self._cells if (c.group, c.measure) == (group, measure))
         cell = Cell(next(places, ""), group, method, measure, steps)
-        return self._study.measures[measure](self, cell)
+        if math.isnan(figure := self.measure(measure)(self, cell)):
+            raise NotRun(f"{method} has no {measure} in {group}.")
+        return figure
 
     def rows(self, run: Run, group: str, label: str, **options: Any) -> list[dict[Any, Any]]:
         """A method's rows of `run.table(**options)`, which is computed once."""

@@ -30,6 +30,8 @@ def find(given: str | os.PathLike[str] | Study) -> Study:
         return given
     path = built_in().get(str(given).lower(), Path(given).expanduser())
     if path.suffix != ".py":
+        if Path(f"{path}.py").is_file():
+            raise HarnessError(f"Unknown study {str(given)!r}. For the file, give {given}.py.")
         raise unknown("study", str(given), built_in())
     if not path.is_file():
         raise no_file(path)
@@ -47,6 +49,11 @@ def find(given: str | os.PathLike[str] | Study) -> Study:
 def read_published(study: Study) -> dict[Cell, Decimal]:
     """Decimals keep the digits that were printed, which say what counts as exact."""
     path, figures = Path(study.published or ""), {}
+    if not path.is_file():
+        raise HarnessError(
+            f"There is no file {path}. Put the published figures there, under the header "
+            f"{','.join(_COLUMNS)}."
+        )
     with readers.naming(path):
         content = path.read_bytes()
         lines = content.decode(encoding_of(content)).removeprefix("\ufeff").splitlines()

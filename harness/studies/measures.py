@@ -9,9 +9,11 @@ import pandas as pd
 from harness.data.panel import ALL
 from harness.errors import HarnessError
 from harness.report.document import Section
-from harness.results import as_columns
+from harness.results import Run, as_columns
+from harness.scoring.leaderboard import DERIVED, badness, split_column
 from harness.studies.declaration import Cell
-from harness.studies.evidence import Evidence
+from harness.studies.evidence import Evidence, NotRun
+from harness.workspace import Workspace
 
 _NO_MEANS = ("owa", "wql", "rmse", "rmsse", "auc", "median_", "rank_")
 
@@ -25,7 +27,7 @@ def _refuse_steps(cell: Cell) -> None:
 class Score:
     """A column of the leaderboard, such as "mase" or "owa".
 
-    For a range of steps, it is the mean of the steps, each weighted by its number of series.
+    For a range of steps, it is the mean of the steps, each weighted by the series scored there.
     """
 
     column: str
@@ -41,12 +43,25 @@ class Score:
             run, cell.group, label, by=by, metrics=self.column, overrides=overrides
         )
         if cell.steps:
-            first, _, last = cell.steps.partition("-")
-            if not int(first) <= int(last or first) <= len(rows):
-                raise HarnessError(f"{cell.group} has steps 1 to {len(rows)}, and no {cell.steps}.")
-            rows = rows[int(first) - 1 : int(last or first)]
+            first, last = (int(cell.steps.split("-")[end]) for end in (0, -1))
+            groups = run.info["data"]["groups"]
+            horizon = max(g["horizon"] for g in groups if cell.group in (g["name"], ALL))
+            if not first <= last <= horizon:
+                raise HarnessError(f"{cell.group} has steps 1 to {horizon}, and no {cell.steps}.")
+            rows = [row for row in rows if first <= row["step"] <= last]
+        if not rows:
+            raise NotRun("No series has an actual there.")
         weights = [max(row["n_series"], 1) for row in rows]
         return float(np.average([row[self.column] for row in rows], weights=weights))
+
+    def best(self, run: Run) -> str | float:
+        """Which figures are best, as a metric declares it."""
+        kind, name = split_column(self.column)
+        if kind == "rank" or name in DERIVED:
+            return "lowest"
+        if name in (stored := run.info["scoring"]["best"]):
+            return stored[name]
+        return Workspace(run.info["protocol"]["quantiles"]).metric(name).best
 
 
 @dataclass(frozen=True)
@@ -111,19 +126,23 @@ class PostHoc:
 def beats(
     method: str, rivals: Sequence[str], measure: str, *groups: str, steps: str = ""
 ) -> Callable[[Evidence], tuple[bool, str]]:
-    """A claim's check: in each group, the method has a lower figure than every rival."""
+    """A claim's check: in each group (by default `all`), the method is better than every rival.
+
+    A Score knows which figures are better. By any other measure, the lower ones are.
+    """
+    names = [method, *([rivals] if isinstance(rivals, str) else rivals)]
+    if len(names) < 2:
+        raise HarnessError(f"beats({method!r}, ...) has no rival. Name one or more.")
 
     def check(evidence: Evidence) -> tuple[bool, str]:
-        holds, figures = True, []
-        for group in groups:
-            own = evidence.value(measure, group, method, steps)
-            others = {
-                name: evidence.value(measure, group, name, steps)
-                for name in ([rivals] if isinstance(rivals, str) else rivals)
-            }
-            best = min(others, key=others.__getitem__)
-            holds &= all(own < other for other in others.values())
-            figures.append(f"{group}: {method} {own:.3f}, {best} {others[best]:.3f}")
+        holds, figures, function = True, [], evidence.measure(measure)
+        for group in groups or (ALL,):
+            losses = values = np.array([evidence.value(measure, group, n, steps) for n in names])
+            if isinstance(function, Score):
+                losses = badness(values, function.best(evidence.find(group, method)[0]))
+            rival = 1 + int(losses[1:].argmin())
+            holds &= bool(losses[0] < losses[rival])
+            figures.append(f"{group}: {method} {values[0]:.3f}, {names[rival]} {values[rival]:.3f}")
         return holds, "; ".join(figures)
 
     return check

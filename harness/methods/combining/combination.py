@@ -8,7 +8,7 @@ import numpy as np
 from harness.arrays import Floats, Ints
 from harness.errors import HarnessError, unknown, whole_number
 from harness.methods import arima
-from harness.methods.contract import Forecast, Members, simplified
+from harness.methods.contract import SIMPLIFIED, Forecast, Members, simplified
 from harness.methods.registry import built_in
 
 _EXTRA_BACKTESTS = 24  # beyond the horizon, so that the last step has as many errors
@@ -174,4 +174,7 @@ def combination(
                 model = simplified("mean", "explosive weights")
         except TooFew:
             model = simplified("mean", "too few backtests")
+    for name, form in zip(members.names, members.models, strict=True):
+        if reason := (form or "").partition(SIMPLIFIED)[2]:
+            model = simplified(model, f"in {name}, {reason}")
     return Forecast(point, with_mean_spread(point, members.forecasts, members.quantiles), model)

@@ -124,18 +124,17 @@ def factor(
         summed = walks[wanted]
         x = (x - centres) / units
         common = principal_components(x, factors)
-        count = common.shape[1]
+        count, order = common.shape[1], min(lags, len(x) // 8)
         if dynamic:
             points, variances = _dynamic(x, count, wanted, summed, horizon)
         else:
-            points, variances = _diffusion(
-                x, common, wanted, summed, horizon, min(lags, len(x) // 8)
-            )
+            points, variances = _diffusion(x, common, wanted, summed, horizon, order)
         steps = np.where(summed, np.arange(1, horizon + 1)[:, None], 1)
         return Solution(
             points * units[wanted] + steps * centres[wanted] + summed * matrix[-1, wanted],
             variances * units[wanted] ** 2 if len(quantiles) else None,
             f"{count}{' dynamic' * dynamic} factor{'s' * (count > 1)}",
+            cut=count < (factors or 0) or (order < lags and not dynamic),
         )
 
     return systems.stacked(

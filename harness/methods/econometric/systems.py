@@ -15,12 +15,14 @@ from harness.methods.threads import one_thread
 MOST_SERIES = 2000
 _LATE = 3  # steps: a series published so late is held at its last value, and a later one left out
 _SHORTEST = 16
+_CUT = "too few values for the lags or factors asked"
 
 
 class Solution(NamedTuple):
     points: Floats  # by step and column
     variances: Floats | None
     model: str
+    cut: bool = False  # whether it has fewer lags or factors than were asked for
 
 
 class Unsuited(Exception):
@@ -56,18 +58,17 @@ def forecast(
             columns = (matrix - centres)[:, varies] / units[varies]
             positions = np.cumsum(varies)[solved] - 1
             with one_thread(), np.errstate(all="ignore"):
-                points, variances, model = solve(columns, positions)
+                points, variances, model, cut = solve(columns, positions)
             # No further than the whole range at each step.
             reach = np.ptp(columns[:, positions], axis=0) * np.arange(2, horizon + 2)[:, None]
             if not (np.abs(points - columns[-1, positions]) <= reach).all():
                 raise Unsuited("explosive")
+            model = simplified(f"{model} of {varies.sum()} series", _CUT if cut else stale)
             for k, j in enumerate(solved.tolist()):
                 point, spread = centres[j] + units[j] * points[:, k], None
                 if variances is not None:
                     spread = intervals.normal(point, variances[:, k] * units[j] ** 2, levels)
-                found[members[j]] = Forecast(
-                    point, spread, simplified(f"{model} of {varies.sum()} series", stale)
-                )
+                found[members[j]] = Forecast(point, spread, model)
         except (Unsuited, np.linalg.LinAlgError) as error:
             reason = str(error) if isinstance(error, Unsuited) else "the series are collinear"
         for i in set(members[wanted]) - found.keys():

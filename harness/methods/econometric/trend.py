@@ -16,8 +16,6 @@ from harness.methods.econometric.events import LEVEL, SLOPE, Event
 from harness.methods.learning.validation import lagged
 from harness.methods.registry import built_in
 
-Breaks = str | Sequence[str | int]
-
 _MOST_DUMMIES, _HARMONICS = 60, 10  # a longer period gets so many sines and cosines instead
 _MOST_BREAKS, _HIGHEST_ORDER = 5, 4
 
@@ -132,7 +130,10 @@ def _check(
             if not isinstance(breaks, list | tuple):
                 raise ValueError
             for when in breaks:
-                np.datetime64(when) if isinstance(when, str) else whole_number("a break", when)
+                if not isinstance(when, str):
+                    whole_number("a break", when)
+                elif not np.datetime64(when) < np.datetime64("9999"):  # '200809' reads as a year
+                    raise ValueError
         except ValueError:
             raise HarnessError(
                 f"Breaks must be a list of dates or of numbers, as in ['2008-09']; got {breaks!r}."
@@ -159,7 +160,7 @@ def trend_regression(
     times: Any = np.arange(1, n + 1) if covariates.times is None else covariates.times
     given = [(LEVEL, when) for when in level_breaks] + [(SLOPE, when) for when in slope_breaks]
     located = (Event(kind, events.locate(when, times)) for kind, when in given)
-    breaks = tuple(event for event in located if 0 < event.position < n)  # others are not yet seen
+    breaks = tuple(event for event in located if 0 < event.position < n)
     lags = min(_HIGHEST_ORDER if order is None else order, n // 8)
     cycles = period > 1 and n >= 2 * period
     forms = [
@@ -177,6 +178,7 @@ def trend_regression(
     model = f"degree {form.degree}{', seasons' * form.seasonal}, AR({form.order}) errors"
     cut = (degree or 0) > form.degree or (order or 0) > form.order or (seasonal and not cycles)
     reason = fit.reason or ("too short for the form asked" if cut else None)
+    reason = reason or ("a break lies outside the history" if len(breaks) < len(given) else None)
     return Forecast(
         fit.forecast(horizon, regressors[n:]),
         spread,

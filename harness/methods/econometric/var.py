@@ -158,7 +158,13 @@ def fit(
 ) -> Fit:
     """Fit a VAR with a constant to the columns of `data`, by default choosing up to 8 lags."""
     _check(lags, max_lags, criterion)
-    matrix = np.array(data, dtype=np.float64)
+    try:
+        matrix = np.array(data, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise HarnessError(
+            "A VAR needs a column of numbers for each series, and no other. For a long table, give "
+            "frame.pivot(index='ds', columns='unique_id', values='y')."
+        ) from None
     if matrix.ndim != 2 or matrix.shape[1] < 2 or not np.isfinite(matrix).all():
         raise HarnessError(
             "A VAR needs two columns or more, with no gaps. Drop or fill those rows."
@@ -255,7 +261,8 @@ def bvar(
             shocks = np.pad(np.linalg.cholesky(covariance).T, ((0, 0), (0, k * (p - 1))))
             responses = iterate(shocks, 0.0, horizon - 1).transpose(0, 2, 1)
             variances = systems.variances_from(responses[:, wanted])
-        return Solution(points[1:, 0, wanted], variances, f"BVAR({p}, tightness {tight:.2g})")
+        model = f"BVAR({p}, tightness {tight:.2g})"
+        return Solution(points[1:, 0, wanted], variances, model, cut=p < (lags or 0))
 
     return systems.stacked(
         systems.forecast(solve, series, times, targets, horizon, period, quantiles)

@@ -172,7 +172,7 @@ def _check(learner: str, grid: Grid, lags: Lags, folds: int, prepare: str) -> No
                 ):
                     raise HarnessError(f"{key} cannot be {value!r}. Give a number from 0 up.")
             else:
-                whole_number(key, value, least=key != "units")
+                whole_number(key, value, least=0 if key == "units" else 1)
     whole_number("folds", folds)
     check_lags(lags, prepare)
 
