@@ -56,7 +56,7 @@ def describe(events: Sequence[Event], times: Any) -> str:
 def locate(when: str | int, times: Any) -> int:
     """The position of the first value at or after a date, or a number of the series' own time."""
     if isinstance(when, str) != (times.dtype.kind == "M"):
-        own = f"one of its own times, a number such as {times[len(times) // 2]}"
+        own = f"a number of its own time, such as {times[len(times) // 2]}"
         expected = "a date, such as '2008-09'" if times.dtype.kind == "M" else own
         raise HarnessError(f"For this series a break must be {expected}; got {when!r}.")
     return int(np.searchsorted(times, np.datetime64(when) if isinstance(when, str) else when))
