@@ -207,6 +207,23 @@ def test_a_folder_of_format_1_opens_whole():
     assert "ZeroDivisionError" in old.show("category")
 
 
+def test_a_stored_folder_with_members_and_targets_opens():
+    shutil.copytree(FIXTURES / "run_format_1_members", "old")
+    old = harness.load("old")
+    assert "2 of 3 series (a, b)" in old.show("step")
+    assert old.forecasts.query("method == 'pick'").forecast.tolist() == [22, 24, 111, 122]
+    assert old.report().exists()
+
+
+def test_a_member_that_differs_from_its_own_row_is_pointed_out():
+    source = "import harness\n@harness.method\ndef mine(y, h, period): return [{}] * h\n"
+    combination = "combination(methods=['mine'])"
+    write("submissions/mine.py", source.format(1))
+    assert "different versions" not in run(["mine", combination]).show()
+    write("submissions/mine.py", source.format(2))
+    assert f"{combination} and mine come from different versions" in run(combination).show()
+
+
 def test_a_newer_format_is_refused():
     run("naive")
     info = json.loads(Path("out/run.json").read_text())

@@ -94,6 +94,7 @@ def describe_method(entrant: Entrant, entered: bool) -> Record:
     method = entrant.method
     simple = bool | int | str | None
     params = {**method.defaults, **method.params}
+    member_codes = {part.method.label: part.code for part in entrant.family()[1:]}
     return {
         "label": method.label,
         "name": method.name,
@@ -106,7 +107,8 @@ def describe_method(entrant: Entrant, entered: bool) -> Record:
         "missing": method.sees_gaps,
         "panel": any(part.method.panel for part in entrant.family()),
         "pools": any(part.method.panel and not part.method.batch for part in entrant.family()),
-        "members": {part.method.label: part.code for part in entrant.family()[1:]},
+        "members": sorted(member_codes),
+        "member_codes": member_codes,
         "code": entrant.code,
         "entered": entered,
         "file": f"{FORECASTS if entered else BASELINES}/{file_name(method.label)}.parquet",

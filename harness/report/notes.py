@@ -93,7 +93,7 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
     notes += [
         f"{record['label']} and {label} come from different versions of {label}: run both again."
         for record in records
-        for label, code in record.get("members", {}).items()
+        for label, code in record.get("member_codes", {}).items()
         if manifest["methods"].get(label, {}).get("code", code) != code
     ]
     yardstick = manifest["methods"]["naive2"]
