@@ -17,6 +17,11 @@ class Timing(NamedTuple):
     driver_gb: float  # the peak resident memory of the process started, without its children
 
 
+def cpu_seconds():
+    """With those of the workers, once they have ended."""
+    return sum(os.times()[:4])
+
+
 def timed(command, **environment):
     with tempfile.TemporaryFile() as output:
         started, peak = time.perf_counter(), 0

@@ -51,8 +51,8 @@ class Calls:
         return Assignment(group, rows, {label: positions}, 1.0, seen)
 
     def record(self, work: Assignment, label: str, rows: Ints, seconds: float) -> bool:
-        self.remaining = self.remaining - len(rows)
-        self._seconds = self._seconds + seconds
+        self.remaining -= len(rows)
+        self._seconds += seconds
         return False
 
     def finish(self, work: Assignment) -> None:

@@ -106,7 +106,7 @@ def describe_method(entrant: Entrant, entered: bool) -> Record:
         "built_in": method.built_in,
         "missing": method.sees_gaps,
         "panel": any(part.method.panel for part in entrant.family()),
-        "pools": any(part.method.panel and not part.method.batch for part in entrant.family()),
+        "pools": any(part.method.pools for part in entrant.family()),
         "members": sorted(member_codes),
         "member_codes": member_codes,
         "code": entrant.code,

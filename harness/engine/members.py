@@ -48,9 +48,8 @@ def needed(windows: Windows, method: Method, rows: Ints) -> tuple[Ints, Ints]:
     """The keys of the forecasts, and of the backtests, that a method's members owe for `rows`."""
     now, earlier = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for moment in visibility.moments(windows, rows) if method.panel else _by_group(windows, rows):
-        whole = method.panel and not method.batch
-        seen = visibility.seen_from(windows, moment[0]) if whole else windows
-        own = slice(None) if whole else moment
+        seen = visibility.seen_from(windows, moment[0]) if method.pools else windows
+        own = slice(None) if method.pools else moment
         lags = method.backtest_lags(windows.panel.groups[windows.group_codes[moment[0]]].horizon)
         now.append(keys_of(seen, own).ravel())
         earlier.append(np.unique(keys_of(seen, own, lags)))
@@ -104,13 +103,14 @@ class Found:
         found = Members.blank(
             names, lags, windows.panel.values, *places, horizon, len(windows.levels)
         )
+        keys, earlier_keys = keys_of(windows, rows)[:, 0], keys_of(windows, rows, lags)
         for m, (now, earlier) in enumerate(zip(self.now, self.earlier, strict=True)):
-            values = now.values(keys := keys_of(windows, rows)[:, 0], horizon)
+            values = now.values(keys, horizon)
             present, own = now.find(keys)
             made = now.outcome.status[own] == Status.OK
             found.models[present[made], m] = now.outcome.notes[own[made]]
             found.forecasts[:, m], found.quantiles[:, m] = values[..., 0], values[..., 1:]
-            found.backtests[:, :, m] = earlier.values(keys_of(windows, rows, lags), horizon)[..., 0]
+            found.backtests[:, :, m] = earlier.values(earlier_keys, horizon)[..., 0]
         return found
 
     def faults(self, windows: Windows, rows: Ints) -> Outcome:

@@ -1,6 +1,5 @@
 """Choosing an ARIMA model (Hyndman and Khandakar, 2008), as R's auto.arima does today."""
 
-import functools
 import itertools
 import operator
 from collections.abc import Iterable
@@ -92,16 +91,16 @@ def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
 
     if not exact or quick is not problem:
         ranked: Iterable[Estimate] = sorted(filter(_is_sound, tried.values()), key=_criterion)
-        for stage in [quick] * (not exact and quick is not problem) + [problem]:
-            ranked = filter(_is_sound, map(functools.partial(_refit, stage), ranked))
-        best = min(
-            itertools.islice(ranked, _FINALISTS if exact else 1), key=_criterion, default=None
-        )
+        if not exact and quick is not problem:
+            ranked = _refitted(quick, ranked)
+        finalists = itertools.islice(_refitted(problem, ranked), _FINALISTS if exact else 1)
+        best = min(finalists, key=_criterion, default=None)
     return best or problem.estimate(Orders(0, 0, 0, 0, constants[0]))
 
 
-def _refit(problem: Problem, estimate: Estimate) -> Estimate:
-    return problem.estimate(estimate.orders, candidate=True)
+def _refitted(problem: Problem, estimates: Iterable[Estimate]) -> Iterable[Estimate]:
+    """Those that are sound by the exact likelihood, each fitted only when it is asked for."""
+    return filter(_is_sound, (problem.estimate(e.orders, candidate=True) for e in estimates))
 
 
 def _is_sound(estimate: Estimate) -> bool:

@@ -79,6 +79,11 @@ class Method:
         )
 
     @property
+    def pools(self) -> bool:
+        """Whether it needs all the series of a group at once."""
+        return self.panel and not self.batch
+
+    @property
     def sees_gaps(self) -> bool:
         """Whether no gap is filled for it, or for any method inside it."""
         return self.missing and all(part.sees_gaps for part in (*self.members, self.inner) if part)
@@ -133,7 +138,7 @@ class Method:
 
     def wrapping(self, inner: "Method") -> "Method":
         """A wrapper is only as built-in as the method inside it."""
-        if any(part.panel and not part.batch for part in inner.family()):
+        if any(part.pools for part in inner.family()):
             raise HarnessError(
                 f"{self.name} works on one series at a time, and {inner.label} needs the whole "
                 "panel. Wrap another method."
