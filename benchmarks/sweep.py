@@ -23,8 +23,8 @@ from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 from threadpoolctl import threadpool_limits
 
 import harness
+from harness.contract.registry import METHODS
 from harness.methods.econometric.stationarity import Stationary
-from harness.methods.registry import METHODS
 
 HORIZON, PATIENCE = 12, 4.0
 # By name: the length, the period, the share of gaps, and the quantiles.

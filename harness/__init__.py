@@ -7,10 +7,11 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from harness.api import export, fetch, load, read, run
+    from harness.contract.forecast import Forecast
+    from harness.contract.inputs import Covariates, Members
+    from harness.contract.registry import method
     from harness.errors import HarnessError, NotEntered
     from harness.methods.adapters import regression
-    from harness.methods.contract import Covariates, Forecast, Members
-    from harness.methods.registry import method
     from harness.results import Run, combine
     from harness.scoring.metrics import metric
     from harness.single import forecast
@@ -38,10 +39,10 @@ __all__ = [
 
 # Imported on first use: `harness --help` and the workers need neither pandas nor Dask.
 _HOMES = {
-    "Covariates": "methods.contract",
-    "Forecast": "methods.contract",
+    "Covariates": "contract.inputs",
+    "Forecast": "contract.forecast",
     "HarnessError": "errors",
-    "Members": "methods.contract",
+    "Members": "contract.inputs",
     "NotEntered": "errors",
     "Run": "results",
     "combine": "results",
@@ -49,7 +50,7 @@ _HOMES = {
     "fetch": "api",
     "forecast": "single",
     "load": "api",
-    "method": "methods.registry",
+    "method": "contract.registry",
     "metric": "scoring.metrics",
     "read": "api",
     "regression": "methods.adapters",

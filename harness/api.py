@@ -147,7 +147,7 @@ def export(
     return exporting.write(windows, Path(out).expanduser(), overwrite)
 
 
-def read(data: Any, **options: Any) -> "pd.DataFrame":
+def read(data: Any, **options: Any) -> pd.DataFrame:
     """A data set as a long table, test part included. `options` are those of reading a file."""
     return exporting.long_table(sources.load(data, options))
 

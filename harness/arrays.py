@@ -18,7 +18,7 @@ def as_levels(levels: Any) -> Floats:
         array = np.array(
             levels.split(",") if isinstance(levels, str) else levels, dtype=np.float64, ndmin=1
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.array([np.nan])
     if array.ndim != 1 or not ((array > 0) & (array < 1)).all() or (np.diff(array) <= 0).any():
         raise HarnessError(

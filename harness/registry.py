@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from harness.errors import HarnessError
 
 T = TypeVar("T")
 
 
-class Registry(Generic[T]):
+class Registry[T]:
     """The built-ins, and what the user has defined. A later definition replaces an earlier."""
 
     def __init__(self, kind: str) -> None:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from harness.contract.registry import find_label
 from harness.engine import folder, tables
 from harness.engine.stored import Stored
 from harness.errors import HarnessError, unknown
-from harness.methods.registry import find_label
 from harness.report import combined
 from harness.report.document import Document
 from harness.report.tables import lay_out, leaderboard_csv
@@ -45,22 +45,22 @@ class Run:
         self.ok = True  # False if a method or a submission of the command that made it failed
 
     @cached_property
-    def leaderboard(self) -> "pd.DataFrame":
+    def leaderboard(self) -> pd.DataFrame:
         """A row per group (and `all`) and method."""
         return self._read(folder.LEADERBOARD).to_pandas()
 
     @cached_property
-    def scores(self) -> "pd.DataFrame":
+    def scores(self) -> pd.DataFrame:
         """A row per method, series and origin."""
         return self._read(folder.SCORES).to_pandas()
 
     @cached_property
-    def failures(self) -> "pd.DataFrame":
+    def failures(self) -> pd.DataFrame:
         """A row per failed forecast."""
         return self._read(folder.FAILURES).to_pandas()
 
     @cached_property
-    def forecasts(self) -> "pd.DataFrame":
+    def forecasts(self) -> pd.DataFrame:
         """A row per method, series, origin and step."""
         parts = [self._read(self.info["methods"][label]["file"]) for label in self.methods]
         return (
@@ -76,7 +76,7 @@ class Run:
         metrics: Names = None,
         *,
         overrides: Names = None,
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """The leaderboard by "category", "step" or "origin", of some methods, or in other metrics.
 
         Ranks are among the methods in the table. `overrides` names departures from the usual
@@ -110,7 +110,7 @@ class Run:
         a: str | None = None,
         b: str | None = None,
         *,
-        other: "Run | None" = None,
+        other: Run | None = None,
         metric: str | None = None,
         series: str | None = None,
     ) -> Document:
@@ -165,13 +165,13 @@ class Run:
         )
         return path
 
-    def to_fev(self, methods: Names = None) -> "pd.DataFrame":
+    def to_fev(self, methods: Names = None) -> pd.DataFrame:
         """Summaries for `fev.leaderboard`: a task per group."""
         from harness.report.exports import to_fev
 
         return to_fev(self._stored, self._labels(methods))
 
-    def to_statsforecast(self, methods: Names = None) -> "pd.DataFrame":
+    def to_statsforecast(self, methods: Names = None) -> pd.DataFrame:
         """The frame that `StatsForecast.cross_validation` returns."""
         from harness.report.exports import to_statsforecast
 

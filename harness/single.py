@@ -6,19 +6,14 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from harness import methods  # noqa: F401
 from harness.arrays import Floats, as_levels
+from harness.contract.forecast import Forecast, InvalidForecast, Prediction
+from harness.contract.inputs import NO_LEVELS, Covariates, as_history
+from harness.contract.labels import parse
+from harness.contract.method import Method
+from harness.contract.registry import METHODS
 from harness.errors import HarnessError, whole_number
-from harness.methods.contract import (
-    NO_LEVELS,
-    Covariates,
-    Forecast,
-    InvalidForecast,
-    Prediction,
-    as_history,
-)
-from harness.methods.labels import parse
-from harness.methods.method import Method
-from harness.methods.registry import METHODS
 
 if TYPE_CHECKING:
     from harness.workspace import MethodSpec
@@ -26,7 +21,7 @@ if TYPE_CHECKING:
 
 @overload
 def forecast(
-    method: "MethodSpec",
+    method: MethodSpec,
     y: ArrayLike,
     horizon: int,
     period: int = ...,
@@ -37,7 +32,7 @@ def forecast(
 ) -> Floats: ...
 @overload
 def forecast(
-    method: "MethodSpec",
+    method: MethodSpec,
     y: ArrayLike,
     horizon: int,
     period: int = ...,
@@ -48,7 +43,7 @@ def forecast(
     unique_id: str = ...,
 ) -> Forecast: ...
 def forecast(
-    method: "MethodSpec",
+    method: MethodSpec,
     y: ArrayLike,
     horizon: int,
     period: int = 1,
@@ -104,7 +99,7 @@ def _built_in(text: str) -> Method | None:
     return known.with_params(params) if known and not (known.naming or known.schedule) else None
 
 
-def _resolve(spec: "MethodSpec") -> Method:
+def _resolve(spec: MethodSpec) -> Method:
     from harness.workspace import Workspace
 
     return Workspace().one(spec)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from harness.contract.method import Method
+from harness.contract.registry import METHODS, find_label
 from harness.data.outside import Entry
-from harness.data.threads import in_threads
 from harness.engine import dispatch, manifest, reuse, settling, tables
 from harness.engine.entrants import Entrant, prepare
 from harness.engine.folder import SERIES, Folder, Manifest
@@ -22,10 +23,9 @@ from harness.engine.stored import Stored, StoredOutcomes
 from harness.engine.work import Outcome
 from harness.errors import HarnessError
 from harness.files import file_name
-from harness.methods.method import Method
-from harness.methods.registry import METHODS, find_label
 from harness.scoring import publish
 from harness.scoring.scorer import Scorer
+from harness.threads import in_threads
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeGuard
 
+from harness.contract.labels import parse
+from harness.contract.method import Method
+from harness.contract.registry import METHODS, STANDARD, declare
 from harness.engine.local_code import loaded_modules
 from harness.errors import HarnessError, no_file, unknown
 from harness.methods import adapters
-from harness.methods.labels import parse
-from harness.methods.method import Method
-from harness.methods.registry import METHODS, STANDARD, declare
 from harness.scoring.metrics import METRICS, OPTIONAL, Metric
 from harness.scoring.quantile_metrics import for_levels
 

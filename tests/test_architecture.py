@@ -6,9 +6,10 @@ from helpers import ROOT
 
 # Each part of the package may import only those on earlier lines.
 LAYERS = [
-    {"errors"},
+    {"errors", "loading", "threads"},
     {"arrays", "files", "registry"},
     {"kernels", "data"},
+    {"contract"},
     {"methods"},
     {"engine"},
     {"scoring"},

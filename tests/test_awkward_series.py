@@ -6,7 +6,7 @@ from helpers import panel_of, seasonal_series
 from numpy.testing import assert_allclose
 
 import harness
-from harness.methods.registry import METHODS
+from harness.contract.registry import METHODS
 
 VARIANTS = [
     "ets(candidates=30)",

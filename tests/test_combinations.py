@@ -13,8 +13,8 @@ from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
 
 import harness
+from harness.contract.inputs import Members
 from harness.methods.combining.combination import combination
-from harness.methods.contract import Members
 
 HERE = {"workers": 0}
 KINDS = ["inverse_error", "bates_granger", "granger_ramanathan", "time_varying", "serial"]

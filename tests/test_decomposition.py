@@ -12,7 +12,8 @@ from statsmodels.tsa.seasonal import STL, seasonal_decompose
 from statsmodels.tsa.stattools import acf
 
 from harness import kernels
-from harness.methods import box_cox, gaps
+from harness.contract import gaps
+from harness.methods import box_cox
 
 
 @pytest.mark.parametrize(

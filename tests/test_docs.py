@@ -13,7 +13,7 @@ from helpers import ROOT, seasonal_series, toy
 
 import harness
 from harness.cli import main
-from harness.methods.registry import METHODS
+from harness.contract.registry import METHODS
 from harness.workspace import init
 
 BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)

@@ -10,7 +10,7 @@ from helpers import FIXTURES, seasonal_series
 from numpy.testing import assert_allclose
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
-from harness.kernels import ets_model
+from harness.kernels.ets import model as ets_model
 from harness.kernels.lanes import lane
 from harness.methods import ets
 from harness.methods.ets_models import ALL

@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import harness
-from harness.methods.registry import STANDARD
+from harness.contract.registry import STANDARD
 
 SCRIPT = """
 import numpy as np

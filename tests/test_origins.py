@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import harness
-from harness.methods.registry import METHODS
+from harness.contract.registry import METHODS
 
 
 def ends(y, horizon, period):

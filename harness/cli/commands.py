@@ -106,8 +106,8 @@ def _workspace() -> Any:
 
 
 def _methods() -> list[tuple[str, str]]:
-    from harness.methods.labels import label
-    from harness.methods.registry import METHODS, STANDARD
+    from harness.contract.labels import label
+    from harness.contract.registry import METHODS, STANDARD
 
     rows = []
     for method in (

@@ -26,7 +26,7 @@ class Stamps(NamedTuple):
     local: NDArray[Any]
     utc: Dates | None = None
 
-    def take(self, which: Any) -> "Stamps":
+    def take(self, which: Any) -> Stamps:
         return Stamps(self.local[which], None if self.utc is None else self.utc[which])
 
     @property
@@ -73,7 +73,7 @@ class Calendar:
         return {"unit": self.unit, "step": self.step, "weekdays": self.weekdays, "seen": seen}
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Calendar":
+    def from_json(cls, fields: dict[str, Any]) -> Calendar:
         seen = fields["seen"] and (
             np.array(fields["seen"][0]),
             np.array(fields["seen"][1]).astype("M8[us]"),
@@ -107,7 +107,7 @@ class Calendar:
         guessed = month_ends if at_ends else np.minimum(shifted, month_ends)
         return np.where(known[nearest] == ticks, shifted, guessed)
 
-    def remembering(self, stamps: Stamps) -> "Calendar":
+    def remembering(self, stamps: Stamps) -> Calendar:
         if not self.is_dated or self.unit == "microsecond":
             return self
         ordered = stamps.take(np.argsort(stamps.local))

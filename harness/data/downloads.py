@@ -93,7 +93,7 @@ def converted(remotes: Sequence[Remote], convert: Callable[..., pa.Table]) -> pa
     )
     try:
         return pq.ParquetFile(path, page_checksum_verification=True).read()
-    except (OSError, pa.ArrowInvalid):
+    except OSError, pa.ArrowInvalid:
         paths = [remote.fetch() for remote in remotes]
     try:
         table = convert(*paths)

@@ -43,7 +43,7 @@ def write(windows: Windows, path: Path, overwrite: bool) -> tuple[Path, Path]:
     return path, list(files)[1]
 
 
-def long_table(panel: Panel) -> "pd.DataFrame":
+def long_table(panel: Panel) -> pd.DataFrame:
     """All of it, laid out like an export."""
     _check_names(panel)
     whole = Windows(panel, np.arange(len(panel)), panel.lengths, np.ones(len(panel), np.int64))

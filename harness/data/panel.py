@@ -64,7 +64,7 @@ class Panel:
     def has_times(self) -> bool:
         return self.calendars[0].unit != "position"
 
-    def take(self, series: Ints, lengths: Ints | None = None) -> "Panel":
+    def take(self, series: Ints, lengths: Ints | None = None) -> Panel:
         """Those series, in ascending order, cut to `lengths`. Groups left empty are dropped."""
         lengths, starts = self.lengths[series] if lengths is None else lengths, self.offsets[series]
         kept, codes = np.unique(self.group_codes[series], return_inverse=True)

@@ -60,7 +60,7 @@ class Protocol:
                 raise HarnessError("windows lists every cut. Drop origins, window and validate.")
             object.__setattr__(self, "windows", _as_windows(self.windows))
 
-    def effective(self, panel: Panel) -> "Protocol":
+    def effective(self, panel: Panel) -> Protocol:
         """Without the options that change nothing for this data set."""
         return replace(
             self,
@@ -100,7 +100,7 @@ def _as_windows(given: Any) -> list[list[int]]:
     try:
         pairs = [(0, each) if np.ndim(each) == 0 else each for each in given]
         listed = [[operator.index(start), operator.index(origin)] for start, origin in pairs]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         listed = []
     distinct = len({origin for _, origin in listed}) == len(listed)
     if not (listed and distinct and all(0 <= start < origin for start, origin in listed)):

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.arrays import Ints
+from harness.contract.method import Method
 from harness.data import visibility
 from harness.data.windows import Windows
 from harness.engine.planner import Assignment
 from harness.engine.work import Status
-from harness.methods.method import Method
 
 # Fixed, where other chunks are sized by timing: a network's output may vary with its batch.
 BATCH = 64

@@ -18,11 +18,11 @@ import traceback
 from pathlib import Path
 from typing import Any, get_args
 
-from harness import kernels
+from harness import kernels, loading
 from harness.engine.work import SINCE, Chunk, Status, clip, forecast_some
 
 STAGE = 2  # the marker's third number: a position in STAGES
-STAGES: tuple[kernels.Stage, ...] = get_args(kernels.Stage)
+STAGES: tuple[loading.Stage, ...] = get_args(loading.Stage)
 MARKER_BYTES = 24
 
 # Replies come at least this often, which bounds what a crash makes us repeat.
@@ -42,7 +42,7 @@ def main(marker_path: str, parent: int, lifeline: int, preload: bool) -> None:
     _follow(parent, lifeline)
     faulthandler.enable(all_threads=False)
 
-    def announce(stage: kernels.Stage) -> None:
+    def announce(stage: loading.Stage) -> None:
         marker[SINCE], marker[STAGE] = time.monotonic(), STAGES.index(stage)
         # Importing numba makes objects that live for ever, which are not worth looking over.
         if stage == "loading":
@@ -51,7 +51,7 @@ def main(marker_path: str, parent: int, lifeline: int, preload: bool) -> None:
             gc.freeze()
             gc.enable()
 
-    kernels.loading.announce = announce
+    loading.announce = announce
     if preload:  # while the driver is still starting its cluster
         kernels.jit.start_numba()
     chunk: Chunk

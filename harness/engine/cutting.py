@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from harness.arrays import Ints
+from harness.contract.inputs import Covariates
+from harness.contract.method import Method
 from harness.data import visibility
 from harness.data.panel import ranges
 from harness.data.windows import Windows
 from harness.engine.members import Found
 from harness.engine.work import Chunk
-from harness.methods.contract import Covariates
-from harness.methods.method import Method
 
 
 def cut(

@@ -85,7 +85,7 @@ class _Driver:
     progress: Progress
     on_trial: bool = False  # in this process, for as long as the work is quick
     spent: float = 0.0
-    tickets: "itertools.count[int]" = field(default_factory=itertools.count)
+    tickets: itertools.count[int] = field(default_factory=itertools.count)
 
     @cached_property
     def runner(self) -> runners.Runner:

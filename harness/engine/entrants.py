@@ -11,12 +11,12 @@ from typing import Any
 
 import cloudpickle
 
+from harness.contract.method import Method
 from harness.engine import local_code
 from harness.engine.local_code import CarriedModules, Source
 from harness.engine.packing import Digest, Packer
 from harness.engine.work import built_in_code
 from harness.errors import HarnessError
-from harness.methods.method import Method
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class Entrant:
     # A hash of the function; its parameters are in its label. None if it cannot be pickled, and so
     # can run only in this process.
     code: str | None
-    members: tuple["Entrant", ...] = ()
+    members: tuple[Entrant, ...] = ()
 
-    def family(self) -> list["Entrant"]:
+    def family(self) -> list[Entrant]:
         """Itself, its members, and theirs."""
         return [self, *(part for member in self.members for part in member.family())]
 

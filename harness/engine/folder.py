@@ -55,7 +55,7 @@ class Folder:
         try:
             manifest: Manifest = json.loads(file.read_bytes())
             ours, version = manifest["format"] == FORMAT, manifest["format_version"]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             ours = False
         if not ours:
             raise HarnessError(

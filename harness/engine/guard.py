@@ -23,7 +23,7 @@ from harness.arrays import Ints
 from harness.engine.child import MARKER_BYTES, STAGE, STAGES
 from harness.engine.entrants import Parcel
 from harness.engine.work import IDLE, POSITION, SINCE, Chunk, Outcome, Status
-from harness.kernels import Stage
+from harness.loading import Stage
 
 _POLL_SECONDS = 0.05
 _OUTPUT_KEPT = 4096

@@ -99,7 +99,7 @@ class Journal:
             try:
                 with pq.ParquetFile(path, page_checksum_verification=True) as file:
                     table = file.read(use_threads=False)
-            except (OSError, pa.ArrowInvalid):
+            except OSError, pa.ArrowInvalid:
                 continue
             rows = table["row"].to_numpy()
             if keys is not None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from harness import __version__
+from harness.contract.forecast import SIMPLIFIED
 from harness.data.outside import Entry
 from harness.data.panel import Panel
 from harness.data.protocol import Protocol
@@ -19,7 +20,6 @@ from harness.engine.folder import BASELINES, FORECASTS, FORMAT, FORMAT_VERSION, 
 from harness.engine.work import NOT_RUN, Outcome, Status
 from harness.errors import some
 from harness.files import file_name
-from harness.methods.contract import SIMPLIFIED
 
 Record = dict[str, Any]  # one method's entry
 

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.contract.inputs import Members
+from harness.contract.method import Method
 from harness.data import visibility
 from harness.data.windows import Windows
 from harness.engine.entrants import Entrant
 from harness.engine.journal import Journal
 from harness.engine.work import Outcome, Status
-from harness.methods.contract import Members
-from harness.methods.method import Method
 
 _NOW = np.zeros(1, np.int64)
 
@@ -68,7 +68,7 @@ class Keyed:
     outcome: Outcome
 
     @classmethod
-    def of(cls, windows: Windows, outcome: Outcome) -> "Keyed":
+    def of(cls, windows: Windows, outcome: Outcome) -> Keyed:
         return cls(keys_of(windows, slice(None)).ravel(), outcome)
 
     def find(self, keys: Ints) -> tuple[Ints, Ints]:

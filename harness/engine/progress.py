@@ -5,7 +5,7 @@ import time
 from datetime import timedelta
 from typing import Any, Self
 
-from harness.kernels import Stage
+from harness.loading import Stage
 
 _FIRST_LINE_SECONDS = 10.0
 _LINE_SECONDS = 60.0

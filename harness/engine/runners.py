@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from harness import __version__, kernels
+from harness import __version__, loading
 from harness.engine.entrants import Entrant
 from harness.engine.local_code import CarriedModules
 from harness.engine.progress import Progress
@@ -77,8 +77,8 @@ def start(
     token = f"harness-{uuid.uuid4().hex[:12]}"
     with contextlib.ExitStack() as stack:
         if resources.in_process:
-            stack.callback(setattr, kernels.loading, "announce", kernels.loading.announce)
-            kernels.loading.announce = progress.kernels
+            stack.callback(setattr, loading, "announce", loading.announce)
+            loading.announce = progress.kernels
             yield InProcess(token, entrants)
             return
         stack.callback(POOL.end, token)

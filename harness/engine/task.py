@@ -16,7 +16,7 @@ from harness.arrays import Ints
 from harness.engine.entrants import Parcel
 from harness.engine.guard import Guard, Limits, Lost
 from harness.engine.work import Chunk, Outcome, Status
-from harness.kernels import Stage
+from harness.loading import Stage
 
 SLOW_SECONDS = 60.0  # a forecast that has run this long is named in the progress display
 # A child with no work for this long is ended: its driver may have died without a word.

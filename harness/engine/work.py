@@ -17,11 +17,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness import kernels
+from harness import loading
 from harness.arrays import Floats, Ints
+from harness.contract.forecast import InvalidForecast, InvalidRow
+from harness.contract.inputs import Covariates, Members
+from harness.contract.method import Call, Method
 from harness.errors import NotEntered
-from harness.methods.contract import Covariates, InvalidForecast, InvalidRow, Members
-from harness.methods.method import Call, Method
 
 _PACKAGE = Path(__file__).parent.parent
 _LONGEST_MESSAGE = 4000
@@ -64,9 +65,7 @@ class Chunk:
     times: Any = None  # laid out like the values
     members: Mapping[str, Members] = field(default_factory=dict)  # by the label that they serve
 
-    def blank(
-        self, size: int, status: Status = Status.PENDING, note: str | None = None
-    ) -> "Outcome":
+    def blank(self, size: int, status: Status = Status.PENDING, note: str | None = None) -> Outcome:
         return Outcome.blank((size, self.horizon, 1 + len(self.levels)), status, note)
 
     def covariates_of(self, position: int, method: Method) -> Covariates | None:
@@ -117,7 +116,7 @@ class Outcome:
     @classmethod
     def blank(
         cls, shape: tuple[int, int, int], status: Status = Status.PENDING, note: str | None = None
-    ) -> "Outcome":
+    ) -> Outcome:
         size = shape[0]
         return cls(
             np.full(shape, np.nan),
@@ -127,16 +126,16 @@ class Outcome:
         )
 
     @classmethod
-    def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
+    def join(cls, parts: Sequence[Outcome]) -> Outcome:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.status)
 
-    def __getitem__(self, rows: Ints | slice) -> "Outcome":
+    def __getitem__(self, rows: Ints | slice) -> Outcome:
         return Outcome(*(column[rows] for column in vars(self).values()))
 
-    def __setitem__(self, rows: Ints | slice, part: "Outcome") -> None:
+    def __setitem__(self, rows: Ints | slice, part: Outcome) -> None:
         self.values[rows, : part.values.shape[1]] = part.values
         self.status[rows], self.notes[rows] = part.status, part.notes
         self.cpu_seconds[rows] = part.cpu_seconds
@@ -260,7 +259,7 @@ def _seeded(method: Method, chunk: Chunk, position: int) -> np.random.Generator 
 def built_in_code() -> str:
     """A hash of the code that decides the built-ins' forecasts, and what any method is given."""
     digest = hashlib.sha256()
-    for family in ("kernels", "methods"):
+    for family in ("contract", "kernels", "methods"):
         for source in sorted((_PACKAGE / family).rglob("*.py")):
             digest.update(source.read_text(encoding="utf-8").encode())
     digest.update(Path(__file__).read_text(encoding="utf-8").encode())
@@ -269,7 +268,7 @@ def built_in_code() -> str:
 
 def _cpu_seconds() -> float:
     """With that of the processes that methods have waited for, and without loading kernels."""
-    return time.process_time() + sum(os.times()[2:4]) - kernels.loading.cpu_seconds
+    return time.process_time() + sum(os.times()[2:4]) - loading.cpu_seconds
 
 
 @contextmanager

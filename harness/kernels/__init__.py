@@ -5,11 +5,10 @@ imported on first use. Until then numba is not imported either.
 """
 
 import importlib
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
+
+from harness import loading
 
 if TYPE_CHECKING:
     from harness.kernels import (
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
         dotm,
         ets,
         jit,
-        splines,
         stl,
         theta,
     )
@@ -37,44 +35,13 @@ __all__ = [
     "dotm",
     "ets",
     "jit",
-    "splines",
     "stl",
     "theta",
 ]
-
-Stage = Literal["loading", "compiling", "ready"]
-
-
-@dataclass
-class Loading:
-    """Lets the engine explain the wait, and keep it off the clock of the method that met it."""
-
-    announce: Callable[[Stage], None] = lambda stage: None
-    cpu_seconds: float = 0.0
-    _depth: int = 0
-    _began: float = 0.0
-
-    def begin(self) -> None:
-        if not self._depth:
-            self._began = time.process_time()
-            self.announce("loading")
-        self._depth += 1
-
-    def end(self) -> None:
-        self._depth -= 1
-        if not self._depth:
-            self.cpu_seconds += time.process_time() - self._began
-            self.announce("ready")
-
-
-loading = Loading()
 
 
 def __getattr__(name: str) -> ModuleType:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    loading.begin()
-    try:
+    with loading.off_the_clock():
         return importlib.import_module(f"{__name__}.{name}")
-    finally:
-        loading.end()

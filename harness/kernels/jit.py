@@ -15,7 +15,7 @@ import filelock
 import numba
 from numba.core import codegen, compiler, event, registry, types
 
-from harness import kernels
+from harness import loading
 from harness.errors import HarnessError
 from harness.files import cache_root
 
@@ -54,17 +54,17 @@ def discount_all_compiling() -> None:
     event.register("numba:compile", _Discount())
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only other kernels call."""
     return _internal(function, counted=True)
 
 
-def hot(function: F) -> F:
+def hot[F: Callable[..., Any]](function: F) -> F:
     """Like `helper`, for code that allocates nothing and so can skip reference counting."""
     return _internal(function, counted=False)
 
 
-def _internal(function: F, counted: bool) -> F:
+def _internal[F: Callable[..., Any]](function: F, counted: bool) -> F:
     options = {"no_cpython_wrapper": True, "pipeline_class": _LinkOnly, "_nrt": counted}
     compiled = numba.njit(**options, **_OPTIONS)(function)
     # Left alone, numba compiles the function again for every constant that it is called with.
@@ -100,7 +100,7 @@ class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
 def _cache_folder() -> Path:
     """A folder named after all kernel sources: numba misses edits to a callee in another file."""
     digest = hashlib.sha256(numba.__version__.encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     numba_cache = "HARNESS_CACHE" not in os.environ and os.environ.get("NUMBA_CACHE_DIR")
     folder = Path(numba_cache or cache_root()) / "kernels" / digest.hexdigest()[:16]
@@ -117,10 +117,10 @@ def _cache_folder() -> Path:
 
 class _Discount(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
-        kernels.loading.begin()
+        loading.begin()
 
     def on_end(self, ended: Any) -> None:
-        kernels.loading.end()
+        loading.end()
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
@@ -129,7 +129,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func is self.function:
-            kernels.loading.announce("compiling")
+            loading.announce("compiling")
 
     def on_end(self, ended: Any) -> None:
         pass

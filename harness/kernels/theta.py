@@ -4,8 +4,8 @@ import numpy as np
 
 from harness.arrays import Floats
 from harness.kernels.classical import adjust, fit_line
-from harness.kernels.ets import FIXED_STATES, THOROUGH, describe, project, search
-from harness.kernels.ets_model import ADDITIVE, ALPHA, LEVEL, NONE, SEASONS
+from harness.kernels.ets.fitting import FIXED_STATES, THOROUGH, describe, project, search
+from harness.kernels.ets.model import ADDITIVE, ALPHA, LEVEL, NONE, SEASONS
 from harness.kernels.jit import kernel
 
 

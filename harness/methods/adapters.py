@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.contract.forecast import Forecast
+from harness.contract.inputs import Covariates
+from harness.contract.method import Method
+from harness.contract.registry import METHODS, declare
 from harness.errors import HarnessError, unknown, whole_number
-from harness.methods.contract import Covariates, Forecast
 from harness.methods.learning import pooling, strategies
 from harness.methods.learning.learners import Learner, one_by_one
 from harness.methods.learning.strategies import Grid, Lags, Tuner
-from harness.methods.method import Method
-from harness.methods.registry import METHODS, declare
 
 _STRATEGIES = ("recursive", "direct", "rectify", "pooled")
 

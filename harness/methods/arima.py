@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 
 from harness import kernels
 from harness.arrays import Floats, as_levels
+from harness.contract import gaps
+from harness.contract.forecast import Forecast, simplified
+from harness.contract.inputs import NO_LEVELS, Covariates, as_history
+from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
-from harness.methods import arima_search, gaps, intervals
+from harness.methods import arima_search, intervals
 from harness.methods.arima_estimation import Estimate, Orders, Problem, difference, polynomial
 from harness.methods.autoregression import psi_variances
-from harness.methods.contract import NO_LEVELS, Covariates, Forecast, as_history, simplified
-from harness.methods.registry import built_in
 
 Order = Sequence[int] | None
 

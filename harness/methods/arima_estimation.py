@@ -73,7 +73,7 @@ class Problem:
             return np.ones(last - first)
         return np.arange(first, last) / (len(self.differencing) - 1)
 
-    def setup(self, constant: bool) -> "Setup":
+    def setup(self, constant: bool) -> Setup:
         if constant not in self._setups:
             self._setups[constant] = Setup(self, constant)
         return self._setups[constant]

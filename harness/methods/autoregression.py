@@ -4,10 +4,11 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
+from harness.contract.forecast import Forecast, simplified
+from harness.contract.inputs import NO_LEVELS
+from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
 from harness.methods import intervals
-from harness.methods.contract import NO_LEVELS, Forecast, simplified
-from harness.methods.registry import built_in
 
 _NONE = np.empty(0)
 _LONGEST_SEASON = 200  # a longer period is not reached for by default

@@ -7,16 +7,17 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
+from harness.contract.forecast import Forecast, Prediction, simplified
+from harness.contract.inputs import NO_LEVELS, Covariates
+from harness.contract.method import Method
+from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
 from harness.methods import bootstrap as bootstraps
 from harness.methods import box_cox as transforms
 from harness.methods import intervals
 from harness.methods.box_cox import IDENTITY
-from harness.methods.contract import NO_LEVELS, Covariates, Forecast, Prediction, simplified
 from harness.methods.ets_models import SHORT, Choice
 from harness.methods.ets_search import Fits, search
-from harness.methods.method import Method
-from harness.methods.registry import built_in
 
 _LOESS_WINDOW = 6
 _PLAIN_BLOCK = 8

@@ -3,9 +3,10 @@
 import numpy as np
 
 from harness.arrays import Floats
+from harness.contract.forecast import Forecast, simplified
+from harness.contract.inputs import NO_LEVELS
+from harness.contract.registry import built_in
 from harness.methods import intervals, seasonality
-from harness.methods.contract import NO_LEVELS, Forecast, simplified
-from harness.methods.registry import built_in
 
 
 def _walk_variances(y: Floats, horizon: int, lag: int) -> Floats:

@@ -5,11 +5,11 @@ from numpy.typing import ArrayLike
 
 from harness import kernels
 from harness.arrays import Floats
+from harness.contract.inputs import as_history
 from harness.errors import HarnessError, whole_number
 from harness.methods import arima_search
 from harness.methods.arima import Fit
 from harness.methods.arima_estimation import Problem
-from harness.methods.contract import as_history
 
 Seed = np.random.Generator | int | None
 

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Floats
+from harness.contract import gaps
+from harness.contract.forecast import Forecast, Prediction, simplified
+from harness.contract.inputs import NO_LEVELS, Covariates
+from harness.contract.method import Method
+from harness.contract.registry import built_in
 from harness.errors import tolerating_failure, whole_number
-from harness.methods import gaps, intervals
-from harness.methods.contract import NO_LEVELS, Covariates, Forecast, Prediction, simplified
-from harness.methods.method import Method
-from harness.methods.registry import built_in
+from harness.methods import intervals
 
 WINDOWS = 40  # the fewest errors that support a 95% interval with one to spare
 

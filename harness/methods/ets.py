@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harness.arrays import Floats, as_levels
+from harness.contract import gaps
+from harness.contract.forecast import Forecast, simplified
+from harness.contract.inputs import NO_LEVELS, as_history
+from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
 from harness.methods import box_cox as transforms
-from harness.methods import gaps
-from harness.methods.contract import NO_LEVELS, Forecast, as_history, simplified
 from harness.methods.ets_models import TOO_SHORT, Choice, Model
 from harness.methods.ets_search import PARAMETERS, Fits, search
-from harness.methods.registry import built_in
 
 # A model this far behind in AICc has under a ten-thousandth of the leader's weight.
 _NEGLIGIBLE = 18.5

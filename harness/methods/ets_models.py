@@ -30,7 +30,7 @@ class Model(NamedTuple):
         return self.trend[0] != "M" and self.season != "M"
 
     @property
-    def additive(self) -> "Model":
+    def additive(self) -> Model:
         return Model(*(part.replace("M", "A") for part in self))
 
     def count_estimates(self, period: int) -> int:

@@ -6,7 +6,8 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
-from harness.methods import box_cox, gaps, intervals
+from harness.contract import gaps
+from harness.methods import box_cox, intervals
 from harness.methods.box_cox import BoxCox
 from harness.methods.ets_models import Choice, Model, Plan, plan
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from harness.arrays import Floats
+from harness.contract.forecast import Forecast
+from harness.contract.inputs import NO_LEVELS
+from harness.contract.registry import built_in
 from harness.errors import HarnessError
-from harness.methods.contract import NO_LEVELS, Forecast
-from harness.methods.registry import built_in
 
 
 def _check(variant: str, alpha: float, beta: float) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
-from harness.methods.contract import Forecast
+from harness.contract.forecast import Forecast
 
 M4_CRITICAL, M4_CYCLES = 1.645, 3  # the M4 competition's test, and the history that it needs
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
+from harness.contract.forecast import Forecast, Prediction, simplified
+from harness.contract.inputs import NO_LEVELS
+from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
 from harness.methods import intervals, seasonality
 from harness.methods.conformal import calibrated
-from harness.methods.contract import NO_LEVELS, Forecast, Prediction, simplified
 from harness.methods.ets_models import Choice
 from harness.methods.ets_search import search
-from harness.methods.registry import built_in
 from harness.methods.seasonality import Adjusted
 
 SES, _HOLT, _DAMPED = Choice("ANN"), Choice("AAN"), Choice("AAdN")

@@ -4,11 +4,12 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
+from harness.contract.forecast import Forecast, simplified
+from harness.contract.inputs import NO_LEVELS
+from harness.contract.registry import built_in
 from harness.methods import intervals, seasonality
-from harness.methods.contract import NO_LEVELS, Forecast, simplified
 from harness.methods.ets_models import SHORT, TOO_SHORT
 from harness.methods.ets_search import search
-from harness.methods.registry import built_in
 from harness.methods.seasonality import M4_CRITICAL, M4_CYCLES
 from harness.methods.smoothing import SES, slope_of
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from harness.contract.registry import find_label
 from harness.engine.stored import Stored
 from harness.errors import HarnessError, unknown
-from harness.methods.registry import find_label
 from harness.report import notes, tables
 from harness.report.document import Document
 from harness.scoring import leaderboard, views

@@ -84,7 +84,7 @@ def by_step(curves: Mapping[str, Floats], metric: str) -> Figure:
 
 
 def against_time(
-    seconds: "pd.Series[float]", scores: "pd.Series[float]", losses: Floats, metric: str
+    seconds: pd.Series[float], scores: pd.Series[float], losses: Floats, metric: str
 ) -> Figure:
     """Points are numbered in order of accuracy. Blue ones are beaten by none that is quicker."""
     figure = Figure((7.5, max(3.8, 0.6 + 0.17 * len(scores))), layout="constrained")

@@ -17,7 +17,6 @@ from matplotlib.figure import Figure
 from harness import stats
 from harness.arrays import Floats
 from harness.data.panel import ALL
-from harness.data.threads import in_threads
 from harness.engine import folder, tables
 from harness.engine.stored import Stored
 from harness.files import file_name
@@ -32,6 +31,7 @@ from harness.scoring.metrics import Metric
 from harness.scoring.publish import stand_in
 from harness.scoring.scorer import Scorer
 from harness.stats.result import FEWEST
+from harness.threads import in_threads
 
 _MOST_GROUPS, _MOST_POINTS, _MOST_ORIGINS, _MOST_FAILURES, _MOST_FORMS = 12, 300, 60, 5, 8
 

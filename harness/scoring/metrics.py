@@ -50,7 +50,7 @@ OPTIONAL: dict[str, Metric] = {}
 
 
 @overload
-def metric(
+def metric[F: Callable[..., Any]](
     function: F, /, *, name: str | None = ..., vectorised: bool = ..., best: Best = ...
 ) -> F: ...
 @overload

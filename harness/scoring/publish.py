@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 
 from harness.arrays import Floats
 from harness.data.panel import ALL
-from harness.data.threads import in_threads
 from harness.data.windows import Windows
 from harness.engine import folder, tables
 from harness.engine.manifest import Record
@@ -20,6 +19,7 @@ from harness.scoring import leaderboard
 from harness.scoring.leaderboard import CONTENDER, Row, Scores
 from harness.scoring.quantile_metrics import WQL_PARTS
 from harness.scoring.scorer import Scorer
+from harness.threads import in_threads
 
 YARDSTICK, SUBSTITUTE = "naive2", "seasonal_naive"
 _FIRST_COLUMNS = ("smape", "mase", "owa", "rank_smape", "rank_mase", "cpu_seconds")

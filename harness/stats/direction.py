@@ -11,9 +11,9 @@ from scipy import stats
 
 from harness.arrays import Floats
 from harness.errors import HarnessError
-from harness.methods.threads import one_thread
 from harness.stats import plots
 from harness.stats.result import Result, TooLittleData, complete_rows
+from harness.threads import one_thread
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,7 +35,7 @@ class Direction:
         verdicts = ("neither fits", "x drives y", "y drives x", "either fits")
         return verdicts[(self.forward.p_value >= 0.05) + 2 * (self.backward.p_value >= 0.05)]
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         return plots.scatters(self.residuals, [("x", "y less f(x)"), ("y", "x less g(y)")])
 
 

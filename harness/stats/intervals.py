@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Bootstrap:
-    estimates: "pd.Series[float]"
+    estimates: pd.Series[float]
     draws: pd.DataFrame  # a row per resample
 
     def intervals(self, level: float = 0.95, corrected: bool = False) -> pd.DataFrame:
@@ -44,7 +44,7 @@ class Bootstrap:
             rows, self.estimates.index, ["estimate", "standard_error", "lower", "upper"]
         )
 
-    def plot(self, level: float = 0.95, corrected: bool = False) -> "Figure":
+    def plot(self, level: float = 0.95, corrected: bool = False) -> Figure:
         return plots.histograms(self.draws, self.intervals(level, corrected)[["lower", "upper"]])
 
 

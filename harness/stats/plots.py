@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 _BLUE, _GREY = "#0072b2", "#777777"
 
 
-def _panels(titles: Sequence[Any]) -> tuple["Figure", Any]:
+def _panels(titles: Sequence[Any]) -> tuple[Figure, Any]:
     from matplotlib.figure import Figure
 
     figure = Figure((6, 0.8 + 1.8 * len(titles)), layout="constrained")
@@ -26,7 +26,7 @@ def _time(index: Any) -> Any:
     return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
 
 
-def bands(values: pd.DataFrame, widths: pd.DataFrame) -> "Figure":
+def bands(values: pd.DataFrame, widths: pd.DataFrame) -> Figure:
     figure, panels = _panels([f"{name}, give or take two standard errors" for name in values])
     for axes, name in zip(panels, values, strict=True):
         low, high = values[name] - widths[name], values[name] + widths[name]
@@ -37,14 +37,14 @@ def bands(values: pd.DataFrame, widths: pd.DataFrame) -> "Figure":
     return figure
 
 
-def between(path: Any, bound: Any, title: str) -> "Figure":
+def between(path: Any, bound: Any, title: str) -> Figure:
     figure, [axes] = _panels([title])
     axes.plot(_time(path.index), path, color=_BLUE)
     axes.plot(_time(path.index), bound, _time(path.index), -bound, color=_GREY, linestyle="--")
     return figure
 
 
-def lines(table: pd.DataFrame) -> "Figure":
+def lines(table: pd.DataFrame) -> Figure:
     figure, [axes] = _panels([""])
     for name, colour in zip(table, ("#bbbbbb", "#d55e00", _BLUE), strict=True):
         axes.plot(_time(table.index), table[name], color=colour, label=name, linewidth=1)
@@ -52,7 +52,7 @@ def lines(table: pd.DataFrame) -> "Figure":
     return figure
 
 
-def histograms(draws: pd.DataFrame, limits: pd.DataFrame) -> "Figure":
+def histograms(draws: pd.DataFrame, limits: pd.DataFrame) -> Figure:
     figure, panels = _panels(list(draws))
     for axes, name, pair in zip(panels, draws, limits.to_numpy(), strict=True):
         axes.hist(draws[name], bins=40, color=_BLUE)
@@ -61,7 +61,7 @@ def histograms(draws: pd.DataFrame, limits: pd.DataFrame) -> "Figure":
     return figure
 
 
-def scatters(table: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> "Figure":
+def scatters(table: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> Figure:
     figure, panels = _panels([f"{y}, against {x}" for x, y in pairs])
     for axes, (x, y) in zip(panels, pairs, strict=True):
         axes.scatter(table[x], table[y], s=6, color=_BLUE)

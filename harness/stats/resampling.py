@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Floats
-from harness.data.threads import in_threads
 from harness.errors import unknown
 from harness.methods.bootstrap import stationary
 from harness.stats.result import by_method, complete_rows
+from harness.threads import in_threads
 
 RESAMPLES = 1000
 _CELLS_AT_ONCE = 2_000_000
@@ -38,7 +38,7 @@ def resampled_means(values: Floats, block: float = 1, seed: int = 0) -> Floats:
     return np.vstack(list(in_threads(some, range(0, RESAMPLES, size))))
 
 
-def model_confidence_set(losses: Any, block: float = 1, seed: int = 0) -> "pd.Series[float]":
+def model_confidence_set(losses: Any, block: float = 1, seed: int = 0) -> pd.Series[float]:
     """Each method's MCS p-value, by the range statistic (Hansen, Lunde and Nason, 2011).
 
     The 95% set is those above 0.05. If the rows are times, give a mean `block` length, such as

@@ -72,7 +72,7 @@ def complete_rows(*columns: ArrayLike, fewest: int = FEWEST) -> Floats:
     return stacked
 
 
-def by_method(losses: Any) -> tuple[Floats, "pd.Index[Any]"]:
+def by_method(losses: Any) -> tuple[Floats, pd.Index[Any]]:
     """A row per method, over the series that all have; and the methods' names."""
     frame = pd.DataFrame(losses)
     if frame.shape[1] < 2:
@@ -87,10 +87,10 @@ class Regression:
     y: Floats
     x: Floats
     names: list[str]
-    index: "pd.Index[Any]"
+    index: pd.Index[Any]
 
     @classmethod
-    def of(cls, y: Any, x: Any) -> "Regression":
+    def of(cls, y: Any, x: Any) -> Regression:
         index = y.index if isinstance(y, pd.Series) else pd.RangeIndex(len(y))
         frame = pd.DataFrame(x)
         labelled = isinstance(x, pd.Series | pd.DataFrame)

@@ -53,7 +53,7 @@ class RecursiveEstimates:
     coefficients: pd.DataFrame
     standard_errors: pd.DataFrame
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         return plots.bands(self.coefficients, 2 * self.standard_errors)
 
 
@@ -71,7 +71,7 @@ def recursive_estimates(y: Any, x: Any = None) -> RecursiveEstimates:
 class Cusum(Result):
     path: Any = None  # by time: `cusum`, and the `bound` that it crosses if p is below 5%
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         return plots.between(self.path.cusum, self.path.bound, "CUSUM, with its 5% bounds")
 
 
@@ -102,7 +102,7 @@ class Chow(Result):
 
     fits: Any = None  # by time: y, and the fits to the whole and to the parts
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         return plots.lines(self.fits)
 
 

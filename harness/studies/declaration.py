@@ -73,7 +73,7 @@ class Claim:
     """`check` says whether it holds on our figures, and may add the figures that decide it."""
 
     text: str
-    check: Callable[["Evidence"], bool | tuple[bool, str]]
+    check: Callable[[Evidence], bool | tuple[bool, str]]
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Study:
     tolerances: Sequence[Tolerance] = ()
     causes: Sequence[Cause] = ()
     claims: Sequence[Claim] = ()
-    tables: Callable[["Evidence"], Iterable[Section]] = lambda evidence: ()  # of our figures alone
+    tables: Callable[[Evidence], Iterable[Section]] = lambda evidence: ()  # of our figures alone
     notes: Sequence[str] = ()
     cost: str = ""
     name: str = ""  # by default, that of its file

@@ -18,8 +18,8 @@ from harness.data.calendar import Calendar, Stamps
 from harness.data.panel import ALL, Covariates, Group, Panel, offsets_of, ranges
 from harness.data.readers import dates
 from harness.data.readers.options import Reading
-from harness.data.threads import in_threads
 from harness.errors import HarnessError, some
+from harness.threads import in_threads
 
 _SAMPLED_SERIES = 200
 
@@ -45,7 +45,7 @@ class _Coded:
     time_codes: Any
     columns: list[Floats]
 
-    def only(self, wanted: Bools) -> "_Coded":
+    def only(self, wanted: Bools) -> _Coded:
         """The runs of the series that `wanted` marks."""
         runs = np.flatnonzero(wanted[self.series])
         rows = ranges(offsets_of(self.lengths)[runs], self.lengths[runs])

@@ -79,7 +79,7 @@ def _from_frame(data: Any) -> pa.Table:
             column = column.dt.to_timestamp()
         try:
             return pa.array(column, from_pandas=True)
-        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # mixed types, or huge ids
+        except pa.ArrowInvalid, pa.ArrowTypeError, OverflowError:  # mixed types, or huge ids
             return pa.array(column.astype("string"))
 
     return pa.table(

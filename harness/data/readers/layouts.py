@@ -18,8 +18,8 @@ from harness.data.readers.cells import BATCH_ROWS, Cells
 from harness.data.readers.grids import kind_of
 from harness.data.readers.options import Reading
 from harness.data.readers.roles import Roles
-from harness.data.threads import in_threads
 from harness.errors import HarnessError
+from harness.threads import in_threads
 
 
 def to_panel(name: str, cells: Cells, reading: Reading) -> Panel:

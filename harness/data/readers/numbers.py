@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.arrays import Floats
-from harness.data.threads import in_threads
 from harness.errors import HarnessError
+from harness.threads import in_threads
 
 MISSING = (
     "",
@@ -72,7 +72,7 @@ def parse(
         if dot_in_doubt and any(map(is_text, columns)):
             raise pa.ArrowInvalid
         parsed = [_cast(column) for column in columns]
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         parsed = _parse_text(columns, decimal, delimiter, where)
     for position, values in enumerate(parsed):
         if np.isinf(values).any():

@@ -25,7 +25,7 @@ class Reading:
     transform: bool = True  # apply a FRED-MD file's codes
 
     @classmethod
-    def of(cls, options: dict[str, Any]) -> "Reading":
+    def of(cls, options: dict[str, Any]) -> Reading:
         known = [field.name for field in fields(cls)]
         for key in options:
             if key not in known:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.contract.forecast import Forecast, simplified
+from harness.contract.inputs import Members
+from harness.contract.registry import built_in
 from harness.methods.combining import network
 from harness.methods.combining.combination import with_mean_spread
 from harness.methods.combining.examples import Examples, examples
-from harness.methods.contract import Forecast, Members, simplified
 from harness.methods.learning.pooling import trees
-from harness.methods.registry import built_in
-from harness.methods.threads import one_thread
+from harness.threads import one_thread
 
 # Each member's weight in the base forecast. The others only inform its correction.
 _MEMBERS = {

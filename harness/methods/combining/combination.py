@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.contract.forecast import SIMPLIFIED, Forecast, simplified
+from harness.contract.inputs import Members
+from harness.contract.registry import built_in
 from harness.errors import HarnessError, unknown, whole_number
 from harness.methods import arima
-from harness.methods.contract import SIMPLIFIED, Forecast, Members, simplified
-from harness.methods.registry import built_in
 
 _EXTRA_BACKTESTS = 24  # beyond the horizon, so that the last step has as many errors
 _ROWS_PER_WEIGHT = 3

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.arrays import Floats, Ints
-from harness.methods.contract import Members
+from harness.contract.inputs import Members
 
 _SHORTEST = 4  # values before a backtest's origin
 _LARGEST = 50.0  # correction

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.contract.forecast import Forecast
+from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
-from harness.methods.contract import Forecast
 from harness.methods.econometric import systems
 from harness.methods.econometric.stationarity import check_difference, has_unit_root
 from harness.methods.econometric.systems import Solution, Unsuited
-from harness.methods.registry import built_in
 
 _MOST_FACTORS = 8
 

@@ -6,14 +6,14 @@ import warnings
 import numpy as np
 
 from harness.arrays import Floats
+from harness.contract.forecast import Forecast
+from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
-from harness.methods.contract import Forecast
 from harness.methods.econometric.stationarity import (
     Stationary,
     autoregression_instead,
     check_difference,
 )
-from harness.methods.registry import built_in
 
 _SHORTEST = 30
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
+from harness.contract.forecast import Forecast, simplified
+from harness.contract.inputs import Covariates
+from harness.contract.registry import built_in
 from harness.errors import HarnessError
 from harness.methods import arima
-from harness.methods.contract import Covariates, Forecast, simplified
 from harness.methods.econometric import events
 from harness.methods.econometric.events import LEVEL, PULSE, Event
-from harness.methods.registry import built_in
 
 _MOST, _ROUNDS, _SHORTEST = 12, 3, 16
 

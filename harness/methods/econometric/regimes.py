@@ -8,16 +8,16 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
+from harness.contract.forecast import Forecast
+from harness.contract.registry import built_in
 from harness.errors import whole_number
 from harness.methods import intervals
-from harness.methods.contract import Forecast
 from harness.methods.econometric.stationarity import (
     Stationary,
     autoregression_instead,
     check_difference,
 )
 from harness.methods.learning.validation import explodes, lagged
-from harness.methods.registry import built_in
 
 _SHORTEST = 40
 _HIGHEST_ORDER, _THRESHOLDS, _SMALLEST_SHARE = 4, 200, 0.15
@@ -137,7 +137,7 @@ def fit_switching(x: Floats, order: int = 0, regimes: int = 2) -> Switching | No
             model = MarkovRegression(rows[:, 0], regimes, switching_variance=True, **options)
             params = model.fit(return_params=True, cov_type="none")
             probabilities = model.filter(params, return_raw=True).filtered_marginal_probabilities
-    except (np.linalg.LinAlgError, RuntimeError, ValueError):
+    except np.linalg.LinAlgError, RuntimeError, ValueError:
         return None
     weights = np.array([params[model.parameters[i, "exog"]] for i in range(regimes)])
     variances = params[model.parameters["variance"]]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.arrays import Floats
+from harness.contract.forecast import SIMPLIFIED, Forecast, simplified
 from harness.errors import HarnessError
 from harness.methods.autoregression import ar
-from harness.methods.contract import SIMPLIFIED, Forecast, simplified
 
 _DICKEY_FULLER = -2.86  # at 5%, with a constant
 
@@ -35,7 +35,7 @@ class Stationary(NamedTuple):
     last: float | None
 
     @classmethod
-    def of(cls, y: Floats, difference: bool | None) -> "Stationary":
+    def of(cls, y: Floats, difference: bool | None) -> Stationary:
         difference = len(y) > 3 and (bool(has_unit_root(y)) if difference is None else difference)
         x = np.diff(y) if difference else y
         unit = x.std() * (np.ptp(x) > 1e-13 * np.abs(y).max())

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.contract.forecast import Forecast, simplified
 from harness.errors import NotEntered
 from harness.methods import intervals
-from harness.methods.contract import Forecast, simplified
 from harness.methods.econometric.stationarity import autoregression_instead
-from harness.methods.threads import one_thread
+from harness.threads import one_thread
 
 MOST_SERIES = 2000
 _LATE = 3  # steps: a series published so late is held at its last value, and a later one left out

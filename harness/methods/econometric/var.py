@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.contract.forecast import Forecast
+from harness.contract.registry import built_in
 from harness.errors import HarnessError, NotEntered, unknown, whole_number
 from harness.methods.autoregression import check_criterion
-from harness.methods.contract import Forecast
 from harness.methods.econometric import systems
 from harness.methods.econometric.stationarity import has_unit_root
 from harness.methods.econometric.systems import Solution, Unsuited
-from harness.methods.registry import built_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,22 +117,22 @@ class Fit:
         self.results = results  # statsmodels' own
         self.names, self.lags = list(names), int(results.k_ar)
 
-    def forecast(self, horizon: int) -> "pd.DataFrame":
+    def forecast(self, horizon: int) -> pd.DataFrame:
         import pandas as pd
 
         points = self.results.forecast(self.results.endog, whole_number("horizon", horizon))
         return pd.DataFrame(points, pd.RangeIndex(1, horizon + 1, name="step"), self.names)
 
-    def impulse_responses(self, horizon: int) -> "pd.DataFrame":
+    def impulse_responses(self, horizon: int) -> pd.DataFrame:
         """By response and step from 0, with a column per shock of one standard deviation."""
         horizon = whole_number("horizon", horizon)
         return self._table(self.results.orth_ma_rep(horizon).transpose(1, 0, 2), 0)
 
-    def variance_decomposition(self, horizon: int) -> "pd.DataFrame":
+    def variance_decomposition(self, horizon: int) -> pd.DataFrame:
         """By response and step from 1, each shock's share of the forecast error's variance."""
         return self._table(self.results.fevd(whole_number("horizon", horizon)).decomp, 1)
 
-    def granger(self) -> "pd.DataFrame":
+    def granger(self) -> pd.DataFrame:
         """The p-value of the F test that the column's lags do not help to forecast the row."""
         import pandas as pd
 
@@ -143,7 +143,7 @@ class Fit:
             table, pd.Index(self.names, name="effect"), pd.Index(self.names, name="cause")
         )
 
-    def _table(self, values: Floats, first: int) -> "pd.DataFrame":
+    def _table(self, values: Floats, first: int) -> pd.DataFrame:
         import pandas as pd
 
         steps = range(first, first + values.shape[1])
@@ -160,7 +160,7 @@ def fit(
     _check(lags, max_lags, criterion)
     try:
         matrix = np.array(data, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise HarnessError(
             "A VAR needs a column of numbers for each series, and no other. For a long table, give "
             "frame.pivot(index='ds', columns='unique_id', values='y')."

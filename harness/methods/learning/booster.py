@@ -133,14 +133,16 @@ class _Design:
             low, high = ranges[:, variable]
             if high - low > 1e-12 * max(abs(low), abs(high)):
                 knots, into = self._booster.knots, (self._cells, self._weights)
-                kernels.splines.basis(self._inputs, variable, low, high, knots, *into)
+                kernels.boosting.splines.basis(self._inputs, variable, low, high, knots, *into)
             else:  # a constant has no range, and its learners then fit nothing
                 self._weights[variable * length : (variable + 1) * length] = 0
         stale: Ints = np.flatnonzero(moved[self._pairs].any(axis=1))
         self._grams[stale], self._done[stale], self._ranges = 0, 0, ranges
         bases = self._cells, self._weights, self._pairs, self._size
-        kernels.splines.accumulate(*bases, self._transform, self._done, rows, self._grams)
-        kernels.splines.prepare(self._grams, self._transform, _FREEDOM, self._maps, self._factors)
+        kernels.boosting.splines.accumulate(*bases, self._transform, self._done, rows, self._grams)
+        kernels.boosting.splines.prepare(
+            self._grams, self._transform, _FREEDOM, self._maps, self._factors
+        )
 
 
 @functools.cache

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.contract.forecast import Forecast, simplified
+from harness.contract.registry import built_in
 from harness.errors import whole_number
 from harness.methods import seasonality
-from harness.methods.contract import Forecast, simplified
 from harness.methods.learning.learners import LEARNERS
-from harness.methods.registry import built_in
-from harness.methods.threads import one_thread
+from harness.threads import one_thread
 
 ROWS = 200_000  # a larger training set is sampled
 _FEWEST_ROWS = 5  # for each input

@@ -6,8 +6,8 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
+from harness.contract import gaps
 from harness.errors import unknown
-from harness.methods import gaps
 
 RECIPES = ("auto", "stl", "log", "none")
 _SEASONAL_WINDOW = 50

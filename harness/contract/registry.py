@@ -9,9 +9,9 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 import numpy as np
 
 from harness.arrays import Ints
+from harness.contract.labels import label, parse
+from harness.contract.method import Method, Schedule
 from harness.errors import HarnessError, unknown, whole_number
-from harness.methods.labels import label, parse
-from harness.methods.method import Method, Schedule
 from harness.registry import Registry
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -36,7 +36,7 @@ class Options(TypedDict, total=False):
 
 
 @overload
-def method(function: F, /, **options: Unpack[Options]) -> F: ...
+def method[F: Callable[..., Any]](function: F, /, **options: Unpack[Options]) -> F: ...
 @overload
 def method(**options: Unpack[Options]) -> Callable[[F], F]: ...
 def method(function: Any = None, /, **options: Unpack[Options]) -> Any:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.kernels.boosting.splines import MULTIPLIERS, PIVOTS, RIDGE, mix, total
 from harness.kernels.jit import hot, kernel
 from harness.kernels.lanes import WIDTH, fill, fma, load, store
-from harness.kernels.splines import MULTIPLIERS, PIVOTS, RIDGE, mix, total
 
 
 class Learners(NamedTuple):

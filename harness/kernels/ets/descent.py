@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.arrays import Floats
 from harness.kernels import solver
-from harness.kernels.ets_model import (
+from harness.kernels.ets.model import (
     ALPHA,
     BETA,
     FLOOR,

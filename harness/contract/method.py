@@ -10,19 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness import kernels
+from harness import loading
 from harness.arrays import Floats, Ints
+from harness.contract import gaps, parameters
+from harness.contract.forecast import PanelPrediction, Prediction, read_panel_result, read_result
+from harness.contract.inputs import Covariates, Members
+from harness.contract.labels import is_literal, label
 from harness.errors import HarnessError, tolerating_failure, unknown
-from harness.methods import gaps
-from harness.methods.contract import (
-    Covariates,
-    Members,
-    PanelPrediction,
-    Prediction,
-    read_panel_result,
-    read_result,
-)
-from harness.methods.labels import is_literal, label
 
 # Given the horizon and all parameters: how many steps before the origin each backtest starts.
 Schedule = Callable[[int, Mapping[str, Any]], Ints]
@@ -58,7 +52,7 @@ class Method:
     params: Mapping[str, Any] = field(default_factory=dict)  # those that are not the default
     title: str | None = None  # its label, if no name and parameters can say it
     naming: str | None = None  # the parameter that names its `inner` method, or its members
-    inner: "Method | None" = None
+    inner: Method | None = None
     members: tuple[Any, ...] = ()  # as they were declared, until a workspace makes Methods of them
     schedule: Schedule | None = None  # only a method with members has one
     modules: Mapping[str, ModuleType] = field(default_factory=dict)  # that its file imported
@@ -88,7 +82,7 @@ class Method:
         """Whether no gap is filled for it, or for any method inside it."""
         return self.missing and all(part.sees_gaps for part in (*self.members, self.inner) if part)
 
-    def with_params(self, params: Mapping[str, Any]) -> "Method":
+    def with_params(self, params: Mapping[str, Any]) -> Method:
         for key in params:
             if key not in self.defaults:
                 raise unknown(f"parameter of {self.name}:", key, self.defaults)
@@ -109,9 +103,11 @@ class Method:
                     f"Method {self.name!r} needs a value for {key!r}. "
                     f'Give it a default, or enter the method as "{self.name}({key}=...)".'
                 )
-        if self.check:
+        if self.built_in:
             try:
-                self.check(**given)
+                parameters.check(self.function, given)
+                if self.check:
+                    self.check(**given)
             except HarnessError as error:
                 raise HarnessError(f"{label(self.name, params)}: {error}") from None
         # By repr, because 0 == False, and yet box_cox=0 means logarithms.
@@ -127,7 +123,7 @@ class Method:
         key = repr((seed, self.label, series, origin)).encode()
         return int.from_bytes(hashlib.blake2b(key, digest_size=16).digest())
 
-    def family(self) -> list["Method"]:
+    def family(self) -> list[Method]:
         """Itself, its members, and theirs."""
         return [self, *(part for member in self.members for part in member.family())]
 
@@ -136,7 +132,7 @@ class Method:
         assert self.schedule is not None
         return self.schedule(horizon, {**self.defaults, **self.params})
 
-    def wrapping(self, inner: "Method") -> "Method":
+    def wrapping(self, inner: Method) -> Method:
         """A wrapper is only as built-in as the method inside it."""
         if any(part.pools for part in inner.family()):
             raise HarnessError(
@@ -152,7 +148,7 @@ class Method:
             modules={k: v for part in (*inner.members, inner) for k, v in part.modules.items()},
         )
 
-    def combining(self, members: Sequence["Method"]) -> "Method":
+    def combining(self, members: Sequence[Method]) -> Method:
         named = {self.naming: [member.label for member in members]} if self.naming else {}
         built_in = self.built_in and all(member.built_in for member in members)
         return replace(self.with_params(named), members=tuple(members), built_in=built_in)
@@ -247,13 +243,13 @@ class Method:
     @cached_property
     def _loaded(self) -> tuple[Any, Exception | None]:
         """Once in each process, and off the clock, like a kernel."""
-        kernels.loading.begin()
+        loading.begin()
         try:
             return self.setup and self.setup(), None
         except Exception as error:
             return None, error
         finally:
-            kernels.loading.end()
+            loading.end()
 
     def _ask_members(
         self,

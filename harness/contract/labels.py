@@ -10,7 +10,7 @@ from harness.errors import HarnessError
 def is_literal(value: Any) -> bool:
     try:
         ast.literal_eval(repr(value))
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return False
     return True
 
@@ -30,7 +30,7 @@ def parse(text: str) -> tuple[str, dict[str, Any]]:
                 params = {k.arg: ast.literal_eval(k.value) for k in keywords if k.arg}
                 if len(params) == len(keywords):
                     return name, params
-    except (SyntaxError, ValueError, TypeError):
+    except SyntaxError, ValueError, TypeError:
         pass
     raise HarnessError(
         f"Cannot read the method {text!r}. Name each parameter once and give it a literal value, "

@@ -10,8 +10,8 @@ import numpy as np
 
 from harness.arrays import Floats, Ints
 from harness.kernels import solver
-from harness.kernels.arma_filters import advance, chandrasekhar, conditional, kalman
-from harness.kernels.arma_model import Arma, model, predict, roots_clear, unpack
+from harness.kernels.arima.filters import advance, chandrasekhar, conditional, kalman
+from harness.kernels.arima.model import Arma, model, predict, roots_clear, unpack
 from harness.kernels.jit import helper, hot, kernel
 from harness.kernels.lanes import WIDTH, fill, lane, load, store
 

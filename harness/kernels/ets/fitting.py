@@ -8,8 +8,8 @@ import numpy as np
 
 from harness.arrays import Floats, Ints
 from harness.kernels import solver
-from harness.kernels.ets_descent import descend
-from harness.kernels.ets_model import (
+from harness.kernels.ets.descent import descend
+from harness.kernels.ets.model import (
     ADDITIVE,
     LEVEL,
     MULTIPLICATIVE,
@@ -21,7 +21,7 @@ from harness.kernels.ets_model import (
     count_smoothing,
     run_filter,
 )
-from harness.kernels.ets_start import (
+from harness.kernels.ets.start import (
     STARTS,
     guess_indices,
     start_neutral,

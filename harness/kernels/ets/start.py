@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.arrays import Floats
 from harness.kernels.classical import fit_line, normalise, seasonal_indices
-from harness.kernels.ets_model import (
+from harness.kernels.ets.model import (
     ALPHA,
     BETA,
     FLOOR,

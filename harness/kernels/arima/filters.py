@@ -7,7 +7,7 @@ geometric mean of sqrt(F): the sum of squares is then monotone in the concentrat
 import numpy as np
 
 from harness.arrays import Floats
-from harness.kernels.arma_model import Arma, predict, set_covariances
+from harness.kernels.arima.model import Arma, predict, set_covariances
 from harness.kernels.jit import hot
 from harness.kernels.lanes import WIDTH, Lanes, fill, fma, lane, load, sqrt, store
 

@@ -1,0 +1,32 @@
+"""Using the driver's cores, and keeping numerical libraries to one."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from typing import Any
+
+lazy import pyarrow as pa
+lazy from threadpoolctl import ThreadpoolController
+
+
+def in_threads[A, B](function: Callable[[A], B], items: Iterable[A], most: int = 8) -> Iterator[B]:
+    """Like `map`, for work that releases the GIL. A stream of items is never all in memory."""
+    count = min(pa.cpu_count(), most)
+    with ThreadPoolExecutor(count) as threads:
+        yield from threads.map(function, items, buffersize=count)
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """Limit the libraries imported so far to one thread.
+
+    Sums over threads round differently, and threads on small matrices only wait for each other.
+    """
+    return _libraries(len(sys.modules)).limit(limits=1)
+
+
+@functools.lru_cache(maxsize=1)
+def _libraries(modules: int) -> Any:
+    """Finding them takes milliseconds, so that is done again only after an import."""
+    return ThreadpoolController()
