@@ -1,21 +1,21 @@
 """Run forecasting methods on a data set, and get a leaderboard fit to publish."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+# These are lazy, because `harness --help` and the workers need neither pandas nor Dask.
+lazy import harness.methods as methods
+lazy import harness.stats as stats
+lazy import harness.studies as studies
+lazy from harness.api import export, fetch, load, read, run
+lazy from harness.contract.forecast import Forecast
+lazy from harness.contract.inputs import Covariates, Members
+lazy from harness.contract.registry import method
+lazy from harness.errors import HarnessError, NotEntered
+lazy from harness.methods.adapters import regression
+lazy from harness.runs.results import Run, combine
+lazy from harness.runs.single import forecast
+lazy from harness.scoring.metrics import metric
+lazy from harness.studies.reproduction import reproduce
 
 __version__ = "0.2.0"
-
-if TYPE_CHECKING:
-    from harness.api import export, fetch, load, read, run
-    from harness.contract.forecast import Forecast
-    from harness.contract.inputs import Covariates, Members
-    from harness.contract.registry import method
-    from harness.errors import HarnessError, NotEntered
-    from harness.methods.adapters import regression
-    from harness.results import Run, combine
-    from harness.scoring.metrics import metric
-    from harness.single import forecast
-    from harness.studies.reproduction import reproduce
 
 __all__ = [
     "Covariates",
@@ -30,43 +30,12 @@ __all__ = [
     "forecast",
     "load",
     "method",
+    "methods",
     "metric",
     "read",
     "regression",
     "reproduce",
     "run",
+    "stats",
+    "studies",
 ]
-
-# Imported on first use: `harness --help` and the workers need neither pandas nor Dask.
-_HOMES = {
-    "Covariates": "contract.inputs",
-    "Forecast": "contract.forecast",
-    "HarnessError": "errors",
-    "Members": "contract.inputs",
-    "NotEntered": "errors",
-    "Run": "results",
-    "combine": "results",
-    "export": "api",
-    "fetch": "api",
-    "forecast": "single",
-    "load": "api",
-    "method": "contract.registry",
-    "metric": "scoring.metrics",
-    "read": "api",
-    "regression": "methods.adapters",
-    "reproduce": "studies.reproduction",
-    "run": "api",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("methods", "stats", "studies"):
-        return importlib.import_module(f"harness.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"harness.{_HOMES[name]}"), name)
-    return value
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]

@@ -1,5 +1,6 @@
-"""Names for the array types used throughout, and quantile levels as an array."""
+"""The array types used throughout, and quantile levels as an array."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,19 @@ from harness.errors import HarnessError
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+
+class Ragged(Sequence[Any]):
+    """Arrays of any lengths, held end to end, which makes them quick to send to a worker."""
+
+    def __init__(self, values: NDArray[Any], offsets: Ints) -> None:
+        self._values, self._offsets = values, offsets.tolist()
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, i: Any) -> Any:
+        return self._values[self._offsets[i] : self._offsets[i + 1]]
 
 
 def as_levels(levels: Any) -> Floats:

@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves the old one or the new one, and naming them safely."""
 
+import functools
 import hashlib
 import json
 import os
@@ -11,6 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+
+ABSENT = "absent"  # the digest of a file that is not there
+_LARGE_BYTES = 1 << 20
 
 
 def cache_root() -> Path:
@@ -49,3 +53,21 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as temporary:
         temporary.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def file_digest(path: Path) -> str:
+    """A hash of a file's contents, or ABSENT."""
+    if not path.is_file():
+        return ABSENT
+    status = path.stat()
+    # A small file is always read: it can be written twice within one tick of the clock.
+    take = _hash_once if status.st_size > _LARGE_BYTES else _hash
+    return take(path.absolute(), status.st_size, status.st_ctime_ns)
+
+
+def _hash(path: Path, *stamp: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+_hash_once = functools.cache(_hash)

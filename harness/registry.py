@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from harness.errors import HarnessError
-
-T = TypeVar("T")
 
 
 class Registry[T]:

@@ -1,6 +1,7 @@
 """Imports run one way."""
 
 import ast
+import graphlib
 
 from helpers import ROOT
 
@@ -10,12 +11,11 @@ LAYERS = [
     {"arrays", "files", "registry"},
     {"kernels", "data"},
     {"contract"},
-    {"methods"},
-    {"engine"},
+    {"methods", "store"},
     {"scoring"},
     {"stats", "workspace"},
-    {"report", "single", "update"},
-    {"results"},
+    {"engine", "report"},
+    {"runs"},
     {"api"},
     {"studies"},
     {"cli"},
@@ -24,17 +24,19 @@ LAYERS = [
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 
 
-def imported_parts(file):
-    """Imports inside functions count too."""
+def imported_names(file):
+    """Lazy imports, and those inside functions, count too."""
     for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert not getattr(node, "level", 0), f"{file} has a relative import"
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for alias in node.names:
-                root, _, rest = (prefix + alias.name).partition(".")
-                if root == "harness" and rest != "__version__":
-                    # The bare package stands for its interface.
-                    yield (rest.partition(".")[0] or "api")
+            names = (prefix + alias.name for alias in node.names)
+            yield from (n for n in names if n.split(".")[0] == "harness" and "__version__" not in n)
+
+
+def imported_parts(file):
+    """The bare package stands for its interface."""
+    return ([*name.split("."), "api"][1] for name in imported_names(file))
 
 
 def test_no_part_imports_its_own_layer_or_a_later_one():
@@ -47,3 +49,15 @@ def test_no_part_imports_its_own_layer_or_a_later_one():
                 upward.append(f"{file.relative_to(package)} imports {part}")
     assert count > 100
     assert upward == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    files = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+        for file in (ROOT / "harness").rglob("*.py")
+    }
+    graph = {
+        module: {n if n in files else n.rpartition(".")[0] for n in imported_names(file)}
+        for module, file in files.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(files)

@@ -14,7 +14,7 @@ from helpers import ROOT, seasonal_series, toy
 import harness
 from harness.cli import main
 from harness.contract.registry import METHODS
-from harness.workspace import init
+from harness.workspace.finding import init
 
 BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
 NUMBER = re.compile(r"-?\d+\.?\d*")

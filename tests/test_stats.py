@@ -13,7 +13,7 @@ from scipy import stats as scipy_stats
 
 import harness
 from harness import HarnessError, stats
-from harness.engine.work import Status
+from harness.contract.forecast import Status
 from harness.scoring import leaderboard
 
 

@@ -1,4 +1,4 @@
-"""What each command does. They import on use, which keeps `harness --help` instant."""
+"""What each command does. Imports are lazy, which keeps `harness --help` instant."""
 
 import shlex
 import sys
@@ -6,6 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import harness
+
+lazy from harness.contract.labels import label
+lazy from harness.contract.registry import METHODS, STANDARD
+lazy from harness.data import cards
+lazy from harness.data.catalogue import CATALOGUE
+lazy from harness.report.tables import as_csv
+lazy from harness.scoring.overrides import OVERRIDES
+lazy from harness.studies.finding import listing
+lazy from harness.workspace.finding import Workspace, init
 
 
 def run_command(**options: Any) -> int:
@@ -22,7 +31,6 @@ def show_command(folders: list[str], **options: Any) -> int:
     if options.get("format") in exports:
         if others or options.keys() - {"format", "methods"}:
             raise harness.HarnessError(f"--format {options['format']} takes one run, and only -m.")
-        from harness.report.tables import as_csv
 
         frame = exports[options["format"]](options.get("methods"))
         print(as_csv([frame.columns, *frame.astype(object).where(frame.notna(), None).to_numpy()]))
@@ -48,7 +56,6 @@ def report_command(folder: str, **options: Any) -> int:
 
 def reproduce_command(study: str | None = None, format: str = "text", **options: Any) -> int:
     if study is None:
-        from harness.studies.finding import listing
 
         print(listing().show(format))
         return 0
@@ -84,19 +91,18 @@ def list_command(what: str) -> int:
 
 
 def init_command(folder: str) -> int:
-    from harness.workspace import init
 
     try:
         made = init(Path(folder))
     except OSError as error:
         raise harness.HarnessError(f"Cannot make a workspace in {folder}: {error}.") from error
     print("".join(f"Made {path}\n" for path in made) or "This is a workspace already.\n", end="")
-    print(f"Next: {f'cd {shlex.quote(folder)} && ' * (folder != '.')}harness run m3")
+    enter = "" if folder == "." else f"cd {shlex.quote(folder)} && "
+    print(f"Next: {enter}harness run m3")
     return 0
 
 
-def _workspace() -> Any:
-    from harness.workspace import Workspace
+def _workspace() -> Workspace:
 
     workspace = Workspace(levels=(0.1, 0.9))
     workspace.submissions()
@@ -106,8 +112,6 @@ def _workspace() -> Any:
 
 
 def _methods() -> list[tuple[str, str]]:
-    from harness.contract.labels import label
-    from harness.contract.registry import METHODS, STANDARD
 
     rows = []
     for method in (
@@ -121,7 +125,6 @@ def _methods() -> list[tuple[str, str]]:
 
 
 def _metrics() -> list[tuple[str, str]]:
-    from harness.scoring.overrides import OVERRIDES
 
     wql = (
         "wql",
@@ -144,8 +147,6 @@ def _metrics() -> list[tuple[str, str]]:
 
 
 def _datasets() -> list[tuple[str, str]]:
-    from harness.data import cards
-    from harness.data.catalogue import CATALOGUE
 
     rows = []
     for name, entry in CATALOGUE.items():
@@ -155,7 +156,7 @@ def _datasets() -> list[tuple[str, str]]:
             rows.append(
                 (
                     f"{name}/{part.group.name}" if entry.parts[1:] else "",
-                    about + ", downloaded" * bool(part.files),
+                    f"{about}, downloaded" if part.files else about,
                 )
             )
     for name, path in cards.in_workspace().items():

@@ -7,12 +7,17 @@ from harness.arrays import Floats
 
 def trim(y: Floats) -> Floats:
     """Drop the missing values before the first observation: the series had not begun."""
-    return y[int(np.argmin(np.isnan(y))) :].copy()
+    return y[leading(y) :].copy()
+
+
+def leading(y: Floats) -> int:
+    """The number of missing values before the first observation."""
+    return int(np.argmin(np.isnan(y)))
 
 
 def trailing(y: Floats) -> int:
     """The number of missing values after the last observation."""
-    return int(np.argmin(np.isnan(y[::-1])))
+    return leading(y[::-1])
 
 
 def fill_columns(matrix: Floats) -> Floats:

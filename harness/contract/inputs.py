@@ -24,24 +24,17 @@ class Covariates:
     future_names: tuple[str, ...] = ()
     times: Any = field(default=None, repr=False)  # of the history, for the built-ins that use them
 
-    @classmethod
-    def none(cls, length: int, horizon: int) -> Covariates:
-        return cls(np.empty((length, 0)), np.empty((horizon, 0)))
-
     def drivers(self) -> Floats:
         """Those known in advance, over the history and then the future, with gaps filled."""
         known = self.past[:, self.past.shape[1] - self.future.shape[1] :]
         return gaps.fill_columns(np.vstack([known, self.future]))
 
     def cut(self, origin: int, horizon: int) -> Covariates:
-        """A copy of what was known at an origin within the history."""
+        """What was known at an origin within the history. Steps beyond `future` are NaN."""
         known = self.past[origin:, self.past.shape[1] - self.future.shape[1] :]
-        return replace(
-            self,
-            past=self.past[:origin].copy(),
-            times=None if self.times is None else self.times[:origin],
-            future=np.vstack([known[:horizon], self.future])[:horizon],
-        )
+        unknown = np.full((horizon, self.future.shape[1]), np.nan)
+        future = np.vstack([known[:horizon], self.future, unknown])[:horizon]
+        return replace(self, past=self.past[:origin], future=future)
 
 
 @dataclass(frozen=True)
@@ -62,7 +55,7 @@ class Members:
 
     @property
     def errors(self) -> Floats:
-        """Actuals less backtests."""
+        """Actuals minus backtests."""
         return self.actuals[..., None, :] - self.backtests
 
     @classmethod

@@ -2,9 +2,11 @@
 
 import functools
 import inspect
+import os
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -13,8 +15,6 @@ from harness.contract.labels import label, parse
 from harness.contract.method import Method, Schedule
 from harness.errors import HarnessError, unknown, whole_number
 from harness.registry import Registry
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 STANDARD = (
     "naive", "seasonal_naive", "naive2", "ses", "holt", "damped", "theta", "comb",
@@ -30,6 +30,7 @@ class Options(TypedDict, total=False):
     panel: bool
     batch: bool
     setup: Callable[[], Any] | None
+    files: Sequence[str | os.PathLike[str]]
     members: Sequence[Any]
     backtests: int
     stride: int | None
@@ -38,11 +39,11 @@ class Options(TypedDict, total=False):
 @overload
 def method[F: Callable[..., Any]](function: F, /, **options: Unpack[Options]) -> F: ...
 @overload
-def method(**options: Unpack[Options]) -> Callable[[F], F]: ...
+def method[F: Callable[..., Any]](**options: Unpack[Options]) -> Callable[[F], F]: ...
 def method(function: Any = None, /, **options: Unpack[Options]) -> Any:
     """Register `function(y, horizon, period)`, which returns `horizon` numbers, as a method.
 
-    Its other keywords are its parameters, but for those that the harness supplies, such as `rng`.
+    Its other keywords are its parameters, except those that the harness supplies, such as `rng`.
     The function stays callable. The options:
 
     name       another than the function's
@@ -50,6 +51,7 @@ def method(function: Any = None, /, **options: Unpack[Options]) -> Any:
     panel      it takes a list of histories, and returns a row for each
     batch      a panel method that may be given any subset of the series
     setup      a function called once on each worker; the keyword `setup` holds its result
+    files      files or folders that it reads, to be sent to the workers with it
     members    methods whose forecasts the keyword `members` holds
     backtests  how many earlier origins they forecast from too, `stride` apart (or a horizon)
     """
@@ -65,7 +67,7 @@ def method(function: Any = None, /, **options: Unpack[Options]) -> Any:
     return function
 
 
-def built_in(
+def built_in[F: Callable[..., Any]](
     *,
     check: Callable[..., None] | None = None,
     wraps: str | None = None,
@@ -77,11 +79,15 @@ def built_in(
     """Register one of the harness's own methods.
 
     `wraps` is a wrapper's default `method`. A parameter `methods` replaces the `members`.
+    Beyond the usual keywords, a built-in may name `request` to get the whole Request.
     """
 
     def register(function: F) -> F:
         declared = declare(function, **options)
         declared = replace(declared, built_in=True, check=check, predictors=predictors, dated=dated)
+        if "request" in declared.defaults:
+            defaults = {key: value for key, value in declared.defaults.items() if key != "request"}
+            declared = replace(declared, defaults=defaults, supplied=declared.supplied | {"request"})
         if wraps:
             defaults = {**declared.defaults, "method": wraps}
             declared = replace(declared, naming="method", defaults=defaults)
@@ -103,6 +109,7 @@ def declare(
     panel: bool = False,
     batch: bool = False,
     setup: Callable[[], Any] | None = None,
+    files: Sequence[str | os.PathLike[str]] = (),
     members: Sequence[Any] = (),
     backtests: int = 0,
     stride: int | None = None,
@@ -115,9 +122,16 @@ def declare(
         )
     name = name or str(getattr(function, "__name__", repr(function)))
     panel = panel or batch
-    offered = {"rng", "quantiles", "covariates", *["ids", "times", "targets"] * panel}
-    offered |= {*["setup"] * bool(setup), *["members"] * bool(members)}
-    parameters = list(inspect.signature(function).parameters.values())
+    offered = {"rng", "quantiles", "covariates"}
+    if panel:
+        offered |= {"ids", "times", "targets"}
+    if setup:
+        offered.add("setup")
+    if members:
+        offered.add("members")
+    # As text, annotations may name what is imported lazily, or only for type checkers.
+    signature = inspect.signature(function, annotation_format=Format.STRING)
+    parameters = list(signature.parameters.values())
     leading = [p.name for p in parameters[:3] if p.kind <= p.POSITIONAL_OR_KEYWORD]
     if len(leading) < 3 or set(leading) & offered or leading[1:] == ["period", "horizon"]:
         raise HarnessError(
@@ -130,6 +144,8 @@ def declare(
     }
     if setup is not None and not callable(setup):
         raise HarnessError(f"Method {name!r}: setup must be a function to call, not its result.")
+    if not (isinstance(files, list | tuple) and all(isinstance(f, str | os.PathLike) for f in files)):
+        raise HarnessError(f"Method {name!r}: files must be a list, as in files=['weights.npz'].")
     if (members or backtests) and not (
         members and isinstance(members, list | tuple) and "members" in keywords
     ):
@@ -148,6 +164,7 @@ def declare(
         panel,
         batch,
         setup,
+        tuple(map(os.fspath, files)),
         members=tuple(members),
         schedule=schedule if members else None,
     )

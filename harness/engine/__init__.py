@@ -1,1 +1,1 @@
-"""Plan the work, run it on Dask, guard it and store it."""
+"""Making the forecasts that the store lacks."""

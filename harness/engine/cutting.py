@@ -1,74 +1,74 @@
-"""Cutting a chunk out of the panel: the histories, and whatever else its methods ask for."""
+"""Cutting a request out of the panel: the histories, and whatever else its methods ask for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from harness.arrays import Ints
+from harness.arrays import Ints, Ragged
 from harness.contract.inputs import Covariates
 from harness.contract.method import Method
+from harness.contract.request import Request
 from harness.data import visibility
 from harness.data.panel import ranges
 from harness.data.windows import Windows
-from harness.engine.members import Found
-from harness.engine.work import Chunk
 
 
-def cut(
-    windows: Windows, rows: Ints, methods: Sequence[Method], seed: int, found: Mapping[str, Found]
-) -> Chunk:
-    """`rows` are of one group. `found` has, by label, the forecasts of a method's members."""
+def cut(windows: Windows, rows: Ints, methods: Sequence[Method], seed: int) -> Request:
+    """`rows` are of one group."""
     panel, code = windows.panel, windows.group_codes[rows[0]]
-    group, times = panel.groups[code], None
-    if any(method.dated or "times" in method.supplied for method in methods):
+    parts = [part for method in methods for part in method.family()]
+    values, offsets = windows.histories(rows)
+    times = covariates = None
+    if any(part.dated or "times" in part.supplied for part in parts):
         lengths = windows.lengths[rows]
         positions = ranges(windows.origins[rows] - lengths, lengths)
-        times = panel.stamps(code, windows.series[rows].repeat(lengths), positions)
-    informed = any("covariates" in method.supplied for method in methods)
-    predictors = _predictors(windows, code, methods)
-    return Chunk(
-        *windows.histories(rows),
+        times = Ragged(panel.stamps(code, windows.series[rows].repeat(lengths), positions), offsets)
+    predictors = _predictors(windows, code, parts)
+    if (len(predictors) or panel.covariates.names) and any("covariates" in p.supplied for p in parts):
+        covariates = [_covariates(windows, row, predictors) for row in rows.tolist()]
+    return Request(
+        Ragged(values, offsets),
+        np.logical_or.reduceat(np.isnan(values), offsets[:-1]).tolist(),
         windows.ids.take(rows).to_pylist(),
         windows.origins[rows].tolist(),
-        group.horizon,
-        group.period,
-        seed,
+        panel.groups[code].horizon,
+        panel.groups[code].period,
         np.array(windows.levels),
-        _covariates(windows, rows, predictors) if informed else None,
-        len(predictors),
-        times,
-        {m.label: found[m.label].members(windows, rows) for m in methods if m.schedule},
+        seed,
+        times=times,
+        covariates=covariates,
+        n_predictors=max(len(predictors) - 1, 0),
     )
 
 
-def extra_values(windows: Windows, code: int, methods: Sequence[Method]) -> tuple[int, int]:
-    """How many numbers come with each value of a history, and with each step ahead."""
-    horizon = windows.panel.groups[code].horizon
-    per_step = sum(
-        (len(m.members) + 1) * (len(m.backtest_lags(horizon)) + windows.shape[2])
-        for m in methods
-        if m.schedule
+def sizes(windows: Windows, code: int, methods: Sequence[Method]) -> tuple[int, int]:
+    """How many numbers a chunk holds for each value of a history, and for each window besides."""
+    horizon, depth = windows.panel.groups[code].horizon, windows.shape[2]
+    predictors = _predictors(windows, code, [part for m in methods for part in m.family()])
+    per_step = depth + sum(
+        (len(m.members) + 1) * (len(m.backtest_lags(horizon)) + depth) for m in methods if m.schedule
     )
-    return len(windows.panel.covariates.names) + len(_predictors(windows, code, methods)), per_step
+    return 1 + len(windows.panel.covariates.names) + len(predictors), horizon * per_step + len(methods)
 
 
 def _predictors(windows: Windows, code: int, methods: Sequence[Method]) -> Ints:
-    wanted = any(m.predictors and "covariates" in m.supplied and not m.panel for m in methods)
-    return visibility.predictors_of(windows, code) if wanted else np.empty(0, np.int64)
+    if any(method.takes_predictors for method in methods):
+        return visibility.predictors_of(windows, code)
+    return np.empty(0, np.int64)
 
 
-def _covariates(windows: Windows, rows: Ints, predictors: Ints) -> Covariates:
-    panel, series, origins = windows.panel, windows.series[rows], windows.origins[rows]
+def _covariates(windows: Windows, row: int, predictors: Ints) -> Covariates:
+    panel, series, cut = windows.panel, windows.series[row], windows.cuts[row]
+    origin, length = windows.origins[row], windows.lengths[row]
     names, known, columns = panel.covariates
-    past = [np.empty((windows.lengths[rows].sum(), 0))]
-    past += [windows.histories(rows, column)[0] for column in columns]
-    if len(predictors):
-        spans = zip(series, origins - windows.lengths[rows], origins, strict=True)
-        past.insert(0, np.vstack([visibility.beside(panel, predictors, *span) for span in spans]))
-    ahead = windows.cuts[rows, None] + np.arange(panel.groups[panel.group_codes[series[0]]].horizon)
-    inside = (ahead < panel.offsets[series + 1, None]).ravel()  # a series only seen may end sooner
-    future = np.full((len(inside), known), np.nan)
+    horizon = panel.groups[windows.group_codes[row]].horizon
+    others, past_names = predictors[predictors != series], names
+    past = [np.empty((length, 0)), *(column[cut - length : cut] for column in columns)]
+    if len(others):
+        past[0] = visibility.beside(panel, others, series, origin - length, origin)
+        past_names = (*panel.ids.take(others).to_pylist(), *names)
+    future = np.full((horizon, known), np.nan)
+    end = min(cut + horizon, panel.offsets[series + 1])  # a series that is only seen may end sooner
     for k, column in enumerate(columns[len(names) - known :]):
-        future[inside, k] = column[ahead.ravel()[inside]]
-    past_names = (*panel.ids.take(predictors).to_pylist(), *names)
+        future[: end - cut, k] = column[cut:end]
     return Covariates(np.column_stack(past), future, past_names, names[len(names) - known :])

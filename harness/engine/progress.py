@@ -7,6 +7,9 @@ from typing import Any, Self
 
 from harness.loading import Stage
 
+lazy from rich import progress as bars
+lazy from rich.console import Console
+
 _FIRST_LINE_SECONDS = 10.0
 _LINE_SECONDS = 60.0
 _STALE_SECONDS = 5.0
@@ -61,9 +64,6 @@ class Progress:
         self._began = time.monotonic()
         self._next_line = self._began + _FIRST_LINE_SECONDS
         if self._live:
-            from rich import progress as bars
-            from rich.console import Console
-
             self._bar = bars.Progress(
                 bars.BarColumn(bar_width=20),
                 bars.TextColumn("{task.description}", markup=False),

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness.contract.registry import find_label
-from harness.engine.stored import Stored
+from harness.store.snapshot import Snapshot
 from harness.errors import HarnessError, unknown
 from harness.report import notes, tables
 from harness.report.document import Document
 from harness.scoring import leaderboard, views
-from harness.scoring.publish import YARDSTICK
+from harness.scoring.publish import BASELINE
 
 _RULE = (
     "Each data set's figure is its `all` row. "
@@ -21,11 +21,9 @@ _RULE = (
 
 
 def show(
-    runs: Sequence[Stored], methods: Sequence[str], columns: Sequence[str], format: str
+    runs: Sequence[Snapshot], methods: Sequence[str], columns: Sequence[str], format: str
 ) -> str:
-    entered = [
-        [label for label, r in run.manifest["methods"].items() if r["entered"]] for run in runs
-    ]
+    entered = [run.manifest.entered for run in runs]
     everyone = list(dict.fromkeys(label for labels in entered for label in labels))
     labels = (
         list(dict.fromkeys(find_label(text, everyone, "method of these runs:") for text in methods))
@@ -33,7 +31,7 @@ def show(
     )
     metrics = leaderboard.metrics_behind(columns)
     for run in runs:
-        best = run.manifest["scoring"]["best"]
+        best = run.manifest.scoring.best
         if absent := [name for name in metrics if name not in best]:
             raise unknown(f"metric of {run.folder.path}:", absent[0], best)
         ranked = any(column.startswith("rank_") for column in columns)
@@ -46,7 +44,7 @@ def show(
     footnotes = [_RULE]
     for k, (run, own) in enumerate(zip(runs, entered, strict=True)):
         present = [label for label in labels if label in own]
-        scores = views.read_scores(run, [*present, YARDSTICK], metrics)
+        scores = views.read_scores(run, [*present, BASELINE], metrics)
         rows = leaderboard.summarise(scores, slice(0, len(scores.windows)), columns)
         for i, row in zip([*map(labels.index, present), -1], rows, strict=True):
             figures[:, i, k] = [row[column] for column in columns]

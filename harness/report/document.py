@@ -115,7 +115,7 @@ def _latex(document: Document) -> str:
     """A float for each table. Each carries the title, which says if the run is partial."""
     blocks, notes = [], _escape_latex(" ".join(document.notes))
     alone = len(document.sections) == 1 and bool(document.sections[0].cells)
-    footer = [rf"\noindent{{\footnotesize {notes}}}"] * bool(notes)
+    footer = [rf"\noindent{{\footnotesize {notes}}}"] if notes else []
     for section in document.sections:
         if not (rows := _aligned(_marked(section, _escape_latex, r"\textbf{@}"), section.left)):
             blocks.append(_escape_latex(f"{section.heading}. {section.text}"))
@@ -162,7 +162,7 @@ def _html(document: Document) -> str:
     for section in document.sections:
         parts += [
             f"<h4>{html.escape(section.heading)}</h4>",
-            *[f"<p>{html.escape(section.text)}</p>"] * bool(section.text),
+            *([f"<p>{html.escape(section.text)}</p>"] if section.text else []),
             html_table(section),
         ]
     notes = "".join(f"<li>{html.escape(note)}</li>" for note in document.notes)

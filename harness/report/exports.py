@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from harness.data.panel import ranges
-from harness.engine.stored import Stored
+from harness.store.snapshot import Snapshot
 from harness.errors import HarnessError
 from harness.report import notes
 from harness.scoring import leaderboard, views
@@ -15,32 +15,32 @@ from harness.scoring import leaderboard, views
 _FEV_METRICS = (("mase", "MASE", 1), ("smape", "SMAPE", 0.01), ("wql", "WQL", 1), ("spl", "SQL", 2))
 
 
-def to_fev(stored: Stored, labels: Sequence[str]) -> pd.DataFrame:
+def to_fev(snapshot: Snapshot, labels: Sequence[str]) -> pd.DataFrame:
     """Summaries for fev.leaderboard: a task per group, with MASE as its test error."""
-    manifest, protocol = stored.manifest, stored.manifest["protocol"]
-    if protocol["windows"]:
+    manifest, protocol = snapshot.manifest, snapshot.manifest.protocol
+    if protocol.windows:
         raise HarnessError("fev cannot describe a list of windows. Run with --origins instead.")
-    metrics = _FEV_METRICS if protocol["quantiles"] else _FEV_METRICS[:2]
+    metrics = _FEV_METRICS if protocol.quantiles else _FEV_METRICS[:2]
     columns = [column for column, _, _ in metrics]
-    scores = views.read_scores(stored, labels, leaderboard.metrics_behind(columns))
+    scores = views.read_scores(snapshot, labels, leaderboard.metrics_behind(columns))
     summaries = []
-    name = manifest["data"]["name"] + notes.marks(manifest)
+    name = manifest.data.name + notes.marks(manifest)
     for group, rows in scores.windows.by_group():
         task = {
             "dataset_path": name,
             "dataset_config": group.name,
             "task_name": f"{name} {group.name}",
             "horizon": group.horizon,
-            "num_windows": protocol["origins"] or 1,
-            "window_step_size": protocol["stride"] or group.horizon,
+            "num_windows": protocol.origins or 1,
+            "window_step_size": protocol.stride or group.horizon,
             "initial_cutoff": -group.horizon
-            - ((protocol["origins"] or 1) - 1) * (protocol["stride"] or group.horizon),
-            "min_context_length": protocol["window"] or 1,
-            "max_context_length": protocol["window"],
+            - ((protocol.origins or 1) - 1) * (protocol.stride or group.horizon),
+            "min_context_length": protocol.window or 1,
+            "max_context_length": protocol.window,
             "seasonality": group.mase_lag,
             "eval_metric": "MASE",
             "extra_metrics": str([theirs for _, theirs, _ in metrics[1:]]),
-            "quantile_levels": str(protocol["quantiles"]),
+            "quantile_levels": str(protocol.quantiles),
             "id_column": "unique_id",
             "timestamp_column": "ds",
             "target": "y",
@@ -49,14 +49,14 @@ def to_fev(stored: Stored, labels: Sequence[str]) -> pd.DataFrame:
                 ("known_dynamic_columns", "past_dynamic_columns", "static_columns"), "[]"
             ),
             "num_forecasts": rows.stop - rows.start,
-            "dataset_fingerprint": manifest["data"]["fingerprint"],
+            "dataset_fingerprint": manifest.data.fingerprint,
             "trained_on_this_dataset": False,
             "training_time_s": None,
             "fev_version": "0.10.0",  # whose layout this is
         }
         for row in leaderboard.summarise(scores, rows, columns):
-            record = manifest["methods"][row["method"]]
-            seconds = None if record["source"] else record["cpu_seconds"][group.name]
+            record = manifest.methods[row["method"]]
+            seconds = None if record.source else record.cpu_seconds[group.name]
             values = {theirs: row[ours] * factor for ours, theirs, factor in metrics}
             summaries.append(
                 {
@@ -70,9 +70,9 @@ def to_fev(stored: Stored, labels: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(summaries)
 
 
-def to_statsforecast(stored: Stored, labels: Sequence[str]) -> pd.DataFrame:
+def to_statsforecast(snapshot: Snapshot, labels: Sequence[str]) -> pd.DataFrame:
     """As from StatsForecast.cross_validation: unique_id, ds, cutoff, y, a column per method."""
-    windows = stored.windows(values=True)
+    windows = snapshot.windows(values=True)
     panel = windows.panel
     horizons = np.array([group.horizon for group in panel.groups])[windows.group_codes]
     rows = np.arange(len(windows)).repeat(horizons)
@@ -91,7 +91,7 @@ def to_statsforecast(stored: Stored, labels: Sequence[str]) -> pd.DataFrame:
         "y": panel.values[windows.cuts[rows] + steps],
     }
     for label in labels:
-        values = stored.forecasts(label, windows)[rows, steps]
+        values = snapshot.values(label, windows)[rows, steps]
         frame[f"{label}_" if label in frame else label] = values[:, 0]
         for level, column in zip(windows.levels, values.T[1:], strict=True):
             side = (

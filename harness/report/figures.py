@@ -69,7 +69,7 @@ def by_step(curves: Mapping[str, Floats], metric: str) -> Figure:
         handles += axes.plot(
             np.arange(1, len(values) + 1),
             values,
-            "." * (len(values) == 1) + "-",
+            ".-" if len(values) == 1 else "-",
             color=colour,
             linewidth=width,
             zorder=2 + leading,
@@ -166,7 +166,7 @@ def examples(panels: Sequence[Example]) -> Figure:
             axes.plot(
                 steps,
                 forecast[:, 0],
-                "." * (len(steps) == 1) + "-",
+                ".-" if len(steps) == 1 else "-",
                 color=_BLUE,
                 linewidth=1.3,
                 alpha=1 if len(example.paths) == 1 else 0.6,

@@ -3,65 +3,61 @@
 from collections.abc import Sequence
 
 from harness.data.outside import COMPETITION
-from harness.engine.folder import Manifest, is_partial
-from harness.engine.manifest import Record
-from harness.errors import some
+from harness.errors import plural, some
 from harness.scoring.overrides import OVERRIDES
+from harness.store.manifest import Manifest, Record
 
 
 def title(manifest: Manifest) -> str:
-    data, protocol = manifest["data"], manifest["protocol"]
-    size = f"{data['n_series']:,} series"
-    parts = [f"PARTIAL, {protocol['limit']:,} of {size} (--limit)" if protocol["limit"] else size]
-    if targets := protocol["targets"]:
+    data, protocol = manifest.data, manifest.protocol
+    size = f"{data.n_series:,} series"
+    parts = [f"PARTIAL, {protocol.limit:,} of {size} (--limit)" if protocol.limit else size]
+    if targets := protocol.targets:
         parts = [
             f"{len(targets):,} of {size} ({some(targets) if len(targets) < 6 else '--targets'})"
         ]
-    if protocol["validate"]:
+    if protocol.validate:
         parts.append("VALIDATION, scored on the end of the training part")
-    if protocol["origins"]:
-        parts.append(f"{protocol['origins']:,} origins, {protocol['stride'] or 'a horizon'} apart")
-    if protocol["windows"]:
-        parts.append(f"{len(protocol['windows']):,} listed windows")
-    if protocol["window"]:
-        parts.append(f"fixed window of {protocol['window']:,}")
-    if protocol["quantiles"]:
-        parts.append(f"quantiles {', '.join(map(str, protocol['quantiles']))}")
-    if protocol["seed"]:
-        parts.append(f"seed {protocol['seed']}")
-    if overrides := manifest.get("scoring", {}).get("overrides"):
+    if protocol.origins:
+        parts.append(f"{protocol.origins:,} origins, {protocol.stride or 'a horizon'} apart")
+    if protocol.windows:
+        parts.append(f"{len(protocol.windows):,} listed windows")
+    if protocol.window:
+        parts.append(f"fixed window of {protocol.window:,}")
+    if protocol.quantiles:
+        parts.append(f"quantiles {', '.join(map(str, protocol.quantiles))}")
+    if protocol.seed:
+        parts.append(f"seed {protocol.seed}")
+    if overrides := manifest.scoring.overrides:
         parts.append(f"SCORED WITH {', '.join(overrides)}")
-    return f"{data['name']}: {'; '.join(parts)}"
+    return f"{data.name}: {'; '.join(parts)}"
 
 
 def marks(manifest: Manifest) -> str:
     """To follow a run's name where there is no room for its title."""
-    validation = " (validation)" * bool(manifest["protocol"]["validate"])
-    return " (partial)" * is_partial(manifest) + validation
+    partial = " (partial)" if manifest.is_partial else ""
+    return f"{partial} (validation)" if manifest.protocol.validate else partial
 
 
 def sees_other_series(manifest: Manifest, label: str) -> bool:
     """Whether a method learns across series, with no times to keep it from their future."""
-    return bool(manifest["methods"][label].get("pools") and not manifest["data"]["has_times"])
+    return bool(manifest.methods[label].pools and not manifest.data.has_times)
 
 
 def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str]) -> list[str]:
-    data, scoring = manifest["data"], manifest["scoring"]
-    records = [manifest["methods"][label] for label in labels]
-    notes = [
-        f"Left out for all methods: {_forecasts(n)} with {cause}."
-        for cause, n in data["left_out"].items()
-    ]
-    notes = [f"{data['name']}: {'; '.join(data['notes'])}."] * bool(data["notes"]) + notes
-    notes += [f"{name}: {OVERRIDES[name].summary}" for name in scoring.get("overrides", ())]
-    if any(record["source"] == COMPETITION for record in records):
+    data, scoring = manifest.data, manifest.scoring
+    records = [manifest.methods[label] for label in labels]
+    notes = [f"{data.name}: {'; '.join(data.notes)}."] if data.notes else []
+    notes += [f"Left out for all methods: {_forecasts(n)} with {why}." for why, n in data.left_out.items()]
+    notes += [f"{name}: {OVERRIDES[name].summary}" for name in scoring.overrides]
+    if any(record.source == COMPETITION for record in records):
         notes.append(
             "Methods marked m3: are the forecasts entered in the competition, scored here."
         )
     notes += [
         f"{name} is undefined for {_forecasts(n)}, left out of it for all methods."
         for name in metrics
-        if (n := scoring["undefined"][name])
+        if (n := scoring.undefined[name])
     ]
     if any(sees_other_series(manifest, label) for label in labels):
         notes.append(
@@ -71,69 +67,69 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
         )
     if {"msis", "coverage"} & set(metrics):
         notes.append(
-            f"MSIS and coverage are of the central {scoring['best']['coverage']:g}% interval."
+            f"MSIS and coverage are of the central {scoring.best['coverage']:g}% interval."
         )
-    if data["n_with_gaps"] and (filled := [r["label"] for r in records if not r["missing"]]):
+    if data.n_with_gaps and (filled := [r.label for r in records if not r.missing]):
         notes.append(
-            f"{data['n_with_gaps']:,} series with gaps in the history: filled from that history "
+            f"{data.n_with_gaps:,} series with gaps in the history: filled from that history "
             f"alone for {', '.join(filled)}."
         )
     for record in records:
-        notes += _about(record, scoring["on_failure"])
-    versions: dict[str, dict[str, str]] = {}
+        notes += _about(record, scoring.on_failure)
+    versions: dict[str, dict[str | None, str]] = {}
     for record in records:
         # A wrapper's or a combination's hash covers the methods inside it.
-        if not (record["source"] or "method" in record["params"] or record.get("members")):
-            versions.setdefault(record["name"], {})[record["code"]] = record["label"]
+        if not (record.source or "method" in record.params or record.members):
+            versions.setdefault(record.name, {})[record.code] = record.label
     notes += [
         f"{' and '.join(labels.values())} come from different versions of {name}."
         for name, labels in versions.items()
         if len(labels) > 1
     ]
     notes += [
-        f"{record['label']} and {label} come from different versions of {label}: run both again."
+        f"{record.label} and {label} come from different versions of {label}: run both again."
         for record in records
-        for label, code in record.get("member_codes", {}).items()
-        if manifest["methods"].get(label, {}).get("code", code) != code
+        for label, code in record.member_codes.items()
+        if label in manifest.methods and manifest.methods[label].code != code
     ]
-    yardstick = manifest["methods"]["naive2"]
-    if yardstick["failures"] and "naive2" not in labels:
+    baseline = manifest.methods["naive2"]
+    if baseline.failures and "naive2" not in labels:
         notes += [
-            f"OWA needs naive2, and {note}" for note in _about(yardstick, scoring["on_failure"])
+            f"OWA needs naive2, and {note}" for note in _about(baseline, scoring.on_failure)
         ]
     return notes
 
 
 def _about(record: Record, on_failure: str | None) -> list[str]:
-    label = record["label"]
-    absent = record["not_entered"]
+    label = record.label
+    absent = record.not_entered
     notes = [
         f"{label} is not entered in {', '.join(g for g in absent if absent[g] == reason)}"
         + (f": {reason}." if reason else ".")
         for reason in dict.fromkeys(absent.values())
     ]
-    notes += [f"{label}: {note}." for note in record.get("notes", ())]
-    if record["point_only"]:
-        advice = "" if record.get("pools") else "; conformal(method=...) adds them to a method"
-        notes.append(f"{label} gave no quantiles for {_forecasts(record['point_only'])}{advice}.")
-    if record["simplified"]:
-        reasons = "; ".join(f"{reason}: {n:,}" for reason, n in record["simplified"].items())
+    notes += [f"{label}: {note}." for note in record.notes]
+    if record.point_only:
+        advice = "" if record.pools else "; conformal(method=...) adds them to a method"
+        notes.append(f"{label} gave no quantiles for {_forecasts(record.point_only)}{advice}.")
+    if record.simplified:
+        reasons = "; ".join(f"{reason}: {n:,}" for reason, n in record.simplified.items())
         notes.append(
-            f"{label} used a simpler form for {_forecasts(sum(record['simplified'].values()))} "
+            f"{label} used a simpler form for {_forecasts(sum(record.simplified.values()))} "
             f"({reasons})."
         )
-    if record["failures"]:
-        kinds = ", ".join(f"{n:,} {status}" for status, n in record["failures"].items())
+    if record.first_failure:
+        kinds = ", ".join(f"{n:,} {status}" for status, n in record.failures.items())
         effect = (
             "seasonal naive is scored in their place"
             if on_failure
             else "it has no score in those groups"
         )
-        series, message = record["first_failure"]
-        count = sum(record["failures"].values())
+        series, message = record.first_failure
+        count = sum(record.failures.values())
         notes.append(
             f"{label} failed on {_forecasts(count)} ({kinds}: "
-            f"{some(record['failed_ids'], record.get('failed_series', count))}); "
+            f"{some(record.failed_ids, record.failed_series or count)}); "
             f"{effect}. First, on series {series}: {_gist(message)}"
         )
     return notes
@@ -148,4 +144,4 @@ def _gist(message: str) -> str:
 
 
 def _forecasts(n: int) -> str:
-    return f"{n:,} forecast{'s' * (n != 1)}"
+    return plural(n, "forecast")

@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 from harness import stats
 from harness.arrays import Floats
 from harness.data.panel import ALL
-from harness.engine import folder, tables
-from harness.engine.stored import Stored
+from harness.store import folder, tables
+from harness.store.snapshot import Snapshot
 from harness.files import file_name
 from harness.report import figures, notes, web
 from harness.report.comparison.contest import within_run
@@ -37,7 +37,7 @@ _MOST_GROUPS, _MOST_POINTS, _MOST_ORIGINS, _MOST_FAILURES, _MOST_FORMS = 12, 300
 
 
 def write(
-    stored: Stored,
+    snapshot: Snapshot,
     labels: Sequence[str],
     board: Document,
     metric: Metric,
@@ -48,26 +48,26 @@ def write(
     # A viewer's fonts will have the letters that the figures' own lacks.
     with web.writing(out), matplotlib.rc_context(figures.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        report = _Report(stored, labels, metric, out.with_name(f"{out.stem}-figures"), kinds)
+        report = _Report(snapshot, labels, metric, out.with_name(f"{out.stem}-figures"), kinds)
         web.write(out, "page.html", title=board.title, **report.contents(board))
 
 
 class _Report:
     def __init__(
         self,
-        stored: Stored,
+        snapshot: Snapshot,
         labels: Sequence[str],
         metric: Metric,
         gallery: Path,
         kinds: Sequence[str],
     ) -> None:
-        self.stored, self.labels, self.gallery, self.kinds = stored, list(labels), gallery, kinds
-        self.contest = within_run(stored, labels, metric.name)
+        self.snapshot, self.labels, self.gallery, self.kinds = snapshot, list(labels), gallery, kinds
+        self.contest = within_run(snapshot, labels, metric.name)
         self.name = title(metric.name)
-        self.scores, self.windows = self.contest.scores, stored.windows(values=True)
+        self.scores, self.windows = self.contest.scores, snapshot.windows(values=True)
         self.scorer = Scorer(self.windows, [metric])
-        self.substitute = views.substitute(stored, self.scores)
-        with stored.open(folder.LEADERBOARD) as source:
+        self.substitute = views.substitute(snapshot, self.scores)
+        with snapshot.open(folder.LEADERBOARD) as source:
             self.board = (
                 tables.read(source).to_pandas().query("method in @labels").astype({"method": str})
             )
@@ -84,7 +84,7 @@ class _Report:
         }
         overlay = None
         if examples and self.windows.numbers.max() > 1:
-            values = self.stored.forecasts(best := next(iter(examples)), self.windows)
+            values = self.snapshot.values(best := next(iter(examples)), self.windows)
             panels = list(self._examples(best, values, every_origin=True))
             overlay = best, self._image("origins", figures.examples(panels))
         groups = list(dict.fromkeys(self.board.group))[: len(board.sections)]
@@ -111,13 +111,13 @@ class _Report:
 
     def _digest(self, label: str) -> tuple[dict[str, Floats], list[Example]]:
         """All that the figures need of a method's forecasts, which are then let go."""
-        values = self.stored.forecasts(label, self.windows)
+        values = self.snapshot.values(label, self.windows)
         return self._step_means(label, values), list(self._examples(label, values))
 
     def _image(self, name: str, figure: Figure) -> str:
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-        if self.kinds and notes.marks(self.stored.manifest):  # away from the page's title
-            figure.text(1, 0, notes.title(self.stored.manifest), ha="right", va="bottom", size=6)
+        if self.kinds and notes.marks(self.snapshot.manifest):  # away from the page's title
+            figure.text(1, 0, notes.title(self.snapshot.manifest), ha="right", va="bottom", size=6)
         for kind in self.kinds:
             self.gallery.mkdir(exist_ok=True)
             figure.savefig(self.gallery / f"{name}.{kind}")
@@ -127,7 +127,7 @@ class _Report:
         """By group: the mean score at each step, as `show --by step` has it."""
         status, metric = self.scores.status[self.labels.index(label)], self.contest.metric
         values = stand_in(values, status, self.substitute)
-        nobody = replace(self.scores, status=self.scores.status[:0])  # it stands as the yardstick
+        nobody = replace(self.scores, status=self.scores.status[:0])  # it stands as the baseline
         means = {g: np.full(self.windows.longest_horizon, np.nan) for g, _ in self.scores.groups()}
         for step in range(self.windows.longest_horizon):
             scores = views.rescored(nobody, [values], self.scorer, step + 1)
@@ -230,7 +230,7 @@ class _Report:
             )
 
     def _forms(self) -> Section:
-        with self.stored.open(folder.SCORES) as source:
+        with self.snapshot.open(folder.SCORES) as source:
             table = tables.read(source, ["method", "model"]).drop_null().unify_dictionaries()
         counts = (
             table.group_by(["method", "model"])
@@ -249,14 +249,14 @@ class _Report:
                 [
                     str(label),
                     ", ".join(shares)
-                    + f", and {len(own) - len(top):,} more" * (len(own) > len(top)),
+                    + (f", and {len(own) - len(top):,} more" if len(own) > len(top) else ""),
                 ]
             )
         return Section("", [["method", "forms, commonest first"], *rows] if rows else [], left=2)
 
     def _failures(self) -> list[tuple[str, int, list[dict[str, Any]]]]:
         """By method: the count, and the first few."""
-        with self.stored.open(folder.FAILURES) as source:
+        with self.snapshot.open(folder.FAILURES) as source:
             table = tables.read(source)
         parts = {
             label: table.filter(pc.equal(table["method"], label))
@@ -270,24 +270,24 @@ class _Report:
         ]
 
     def _protocol(self) -> list[Section]:
-        manifest = self.stored.manifest
-        data = manifest["data"]
-        given = {k: v for k, v in manifest["protocol"].items() if v or k == "seed"}
+        manifest = self.snapshot.manifest
+        data = manifest.data
+        given = {k: v for k, v in vars(manifest.protocol).items() if v or k == "seed"}
         facts = [
-            ("data", data["name"]),
-            ("fingerprint", data["fingerprint"]),
+            ("data", data.name),
+            ("fingerprint", data.fingerprint),
             *given.items(),
-            *manifest["versions"].items(),
+            *manifest.versions.items(),
         ]
-        groups = [[str(value) for value in group.values()] for group in data["groups"]]
+        groups = [[str(value) for value in vars(group).values()] for group in data.groups]
         methods = [
             [
                 label,
-                ", ".join(f"{key}={value}" for key, value in record.get("params", {}).items()),
-                record["code"] or "made elsewhere" * bool(record["source"]),
-                record.get("versions", {}).get("forecast-harness", ""),
+                ", ".join(f"{key}={value}" for key, value in record.params.items()),
+                "made elsewhere" if record.source else record.code or "",
+                record.versions.get("forecast-harness", ""),
             ]
-            for label, record in manifest["methods"].items()
+            for label, record in manifest.methods.items()
             if label in self.labels
         ]
         return [

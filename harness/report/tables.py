@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from harness.data.panel import ALL
-from harness.engine.folder import Manifest, is_partial
+from harness.store.manifest import Manifest
+from harness.errors import plural
 from harness.report import notes
 from harness.report.document import Document, Section
 from harness.scoring.leaderboard import (
@@ -41,23 +42,22 @@ def lay_out(
     every_step: bool = True,
 ) -> Document:
     """`rows` are a leaderboard's, with a `by` column if it is broken down further."""
-    if len(manifest["data"]["groups"]) == 1:  # `all` would only repeat it
-        rows = [row for row in rows if row["group"] == manifest["data"]["groups"][0]["name"]]
+    if len(manifest.data.groups) == 1:  # `all` would only repeat it
+        rows = [row for row in rows if row["group"] == manifest.data.groups[0].name]
     labels = list(dict.fromkeys(row["method"] for row in rows))
     footnotes = notes.footnotes(
         manifest, labels, metrics_behind([c for c in columns if c != "cpu_seconds"])
     )
     if by in ("step", "origin"):
         sections = list(_along(by, rows, columns, manifest, every_step))
-        footnotes += [
-            "A range is the mean of its steps, each weighted by its number of series."
-        ] * (by == "step")
+        if by == "step":
+            footnotes.append("A range is the mean of its steps, each weighted by its number of series.")
     else:
         sections = list(_standings(rows, columns, manifest))
     if any(row.get(CONTENDER) for row in rows):
         footnotes.insert(
             0,
-            f"* cannot be told from the best in mean {title(tested_column(columns) or '')}: "
+            f"* is not significantly worse than the best in mean {title(tested_column(columns) or '')}: "
             "paired t tests, 5% in all.",
         )
     return Document(notes.title(manifest), sections, footnotes)
@@ -68,12 +68,12 @@ def _standings(rows: list[Row], columns: Sequence[str], manifest: Manifest) -> I
         rows, lambda r: (r["group"], r.get("category"))
     ):
         part = list(members)
-        shown = [*columns, *["n_failed"] * any(row["n_failed"] for row in part)]
+        shown = [*columns, "n_failed"] if any(row["n_failed"] for row in part) else columns
         heading = _heading(group, category, part, manifest)
         if ranks := [column for column in columns if split_column(column)[0] == "rank"]:
             count = max(sum(row[column] is not None for row in part) for column in ranks)
-            heading += f"; ranks among {count} complete method{'s' * (count != 1)}"
-        names = [_name(row, manifest) + " *" * bool(row.get(CONTENDER)) for row in part]
+            heading += f"; ranks among {plural(count, 'complete method')}"
+        names = [_name(row, manifest) + (" *" if row.get(CONTENDER) else "") for row in part]
         values = [[row[column] for column in shown] for row in part]
         yield table_of(
             heading,
@@ -81,7 +81,7 @@ def _standings(rows: list[Row], columns: Sequence[str], manifest: Manifest) -> I
             names,
             values,
             shown,
-            manifest["scoring"]["best"],
+            manifest.scoring.best,
         )
 
 
@@ -114,7 +114,7 @@ def _along(
                 names,
                 values,
                 [column] * len(spans),
-                manifest["scoring"]["best"],
+                manifest.scoring.best,
             )
             if key == "origin":  # there may be hundreds, so they go down the page
                 table.cells[0][0] = "origin"
@@ -159,20 +159,22 @@ def table_of(
 
 def _heading(group: str, category: str | None, rows: list[Row], manifest: Manifest) -> str:
     parts = [f"{max(row['n_series'] for row in rows):,} series"]
-    for known in manifest["data"]["groups"]:
-        if known["name"] == group:
-            parts += [f"horizon {known['horizon']}", f"period {known['period']}"]
-            parts += [f"MASE lag {known['mase_lag']}"] * (known["mase_lag"] != known["period"])
+    for known in manifest.data.groups:
+        if known.name == group:
+            parts += [f"horizon {known.horizon}", f"period {known.period}"]
+            if known.mase_lag != known.period:
+                parts.append(f"MASE lag {known.mase_lag}")
     return f"{group}{f' / {category}' if category else ''}: {', '.join(parts)}"
 
 
 def _name(row: Row, manifest: Manifest) -> str:
-    absent = manifest["methods"][row["method"]]["not_entered"]
+    absent = manifest.methods[row["method"]].not_entered
     if row["group"] in absent or (row["group"] == ALL and absent):
         return f"{row['method']} [not entered]"
-    substituted = row["n_failed"] and manifest["scoring"]["on_failure"]
-    marks = " [panel]" * notes.sees_other_series(manifest, row["method"])
-    return f"{row['method']}{marks}{' [+naive]' * bool(substituted)}"
+    name = row["method"]
+    if notes.sees_other_series(manifest, name):
+        name += " [panel]"
+    return f"{name} [+naive]" if row["n_failed"] and manifest.scoring.on_failure else name
 
 
 def title(column: str) -> str:
@@ -195,10 +197,10 @@ def leaderboard_csv(
 ) -> str:
     """At full precision. A CSV has no footnotes, so its caveats are columns."""
     caveats = {
-        "partial": is_partial(manifest),
-        "validation": manifest["protocol"]["validate"],
-        "on_failure": manifest["scoring"]["on_failure"],
-        "overrides": " ".join(manifest["scoring"].get("overrides", ())),
+        "partial": manifest.is_partial,
+        "validation": manifest.protocol.validate,
+        "on_failure": manifest.scoring.on_failure,
+        "overrides": " ".join(manifest.scoring.overrides),
     }
     caveats = {name: value for name, value in caveats.items() if value}
     names = ["group", *filter(None, [by]), "method", "n_series", "n_failed", *columns]

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from harness.arrays import Bools, Floats, Ints
 from harness.data.panel import ALL
 from harness.data.windows import Windows
-from harness.engine.work import Status
+from harness.contract.forecast import Status
 from harness.errors import HarnessError
 from harness.scoring.quantile_metrics import WQL_PARTS
 
+lazy from scipy.special import stdtrit
+
 Row = dict[str, Any]
-CONTENDER = "contender"  # a row's key: whether it cannot be told from the best
+CONTENDER = "contender"  # a row's key: whether it is not significantly worse than the best
 
 # Columns that are ratios of aggregates, with the metrics that they are made of.
 DERIVED = {"owa": ("smape", "mase"), "wql": WQL_PARTS}
@@ -30,7 +32,7 @@ class Scores:
     labels: list[str]
     status: NDArray[np.int8]
     values: dict[str, Floats]  # by metric
-    naive2: dict[str, Floats]  # by metric, one row: OWA's yardstick
+    naive2: dict[str, Floats]  # by metric, one row: OWA's baseline
     best: Mapping[str, str | float]  # by metric: which scores rank first
     substituted: bool  # whether a failed forecast has a seasonal naive one's scores
 
@@ -80,8 +82,6 @@ def mark_contenders(
     Each paired t test is one-sided, at 5% shared among the rivals. So the method that is truly
     best goes unmarked at most 5% of the time, although the best seen is picked from these data.
     """
-    from scipy.special import stdtrit
-
     if metric is None or not rows:
         return
     complete, values = by_series(scores, group, metric, among)

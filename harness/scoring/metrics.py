@@ -6,9 +6,11 @@ left out.
 
 import inspect
 import re
+from annotationlib import Format
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar, get_args, overload
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args, overload
 
 import numpy as np
 
@@ -16,7 +18,6 @@ from harness.arrays import Floats
 from harness.errors import HarnessError
 from harness.registry import Registry
 
-F = TypeVar("F", bound=Callable[..., Any])
 Best = Literal["lowest", "highest", "zero"]
 
 # What a metric may ask for, by name, after its first two arguments.
@@ -34,6 +35,7 @@ class Metric:
     vectorised: bool
     best: Best | float  # or the score to aim at
     whole_series: bool = False  # it scores all of a series' forecasts as one
+    scope: AbstractContextManager[Any] = field(default_factory=nullcontext)  # of its modules
 
     @property
     def is_built_in(self) -> bool:
@@ -54,7 +56,7 @@ def metric[F: Callable[..., Any]](
     function: F, /, *, name: str | None = ..., vectorised: bool = ..., best: Best = ...
 ) -> F: ...
 @overload
-def metric(
+def metric[F: Callable[..., Any]](
     *, name: str | None = ..., vectorised: bool = ..., best: Best = ...
 ) -> Callable[[F], F]: ...
 def metric(
@@ -89,7 +91,7 @@ def declare(function: Callable[..., Any], name: str | None, vectorised: bool, be
         )
     if best not in get_args(Best):
         raise HarnessError(f"Metric {name!r}: best must be one of {get_args(Best)}; got {best!r}.")
-    parameters = list(inspect.signature(function).parameters.values())
+    parameters = list(inspect.signature(function, annotation_format=Format.STRING).parameters.values())
     unknown = [p for p in parameters[2:] if p.name not in INPUTS and p.default is p.empty]
     if len(parameters) < 2 or unknown:
         raise HarnessError(
@@ -99,7 +101,7 @@ def declare(function: Callable[..., Any], name: str | None, vectorised: bool, be
     return Metric(name, function, inputs, vectorised, best)
 
 
-def _built_in(best: Best = "lowest") -> Callable[[F], F]:
+def _built_in[F: Callable[..., Any]](best: Best = "lowest") -> Callable[[F], F]:
     def register(function: F) -> F:
         METRICS.built_in[function.__name__] = declare(function, None, True, best)
         return function
@@ -107,7 +109,7 @@ def _built_in(best: Best = "lowest") -> Callable[[F], F]:
     return register
 
 
-def optional(best: Best = "lowest", whole_series: bool = False) -> Callable[[F], F]:
+def optional[F: Callable[..., Any]](best: Best = "lowest", whole_series: bool = False) -> Callable[[F], F]:
     def register(function: F) -> F:
         declared = replace(declare(function, None, True, best), whole_series=whole_series)
         OPTIONAL[declared.name] = declared

@@ -1,7 +1,6 @@
 """Scoring every method of a run, and writing the folder's tables."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,53 +8,56 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from harness.arrays import Floats
+from harness.contract.forecast import Forecasts, Status
 from harness.data.panel import ALL
 from harness.data.windows import Windows
-from harness.engine import folder, tables
-from harness.engine.manifest import Record
-from harness.engine.tables import TEXT, coded
-from harness.engine.work import Outcome, Status
 from harness.scoring import leaderboard
 from harness.scoring.leaderboard import CONTENDER, Row, Scores
 from harness.scoring.quantile_metrics import WQL_PARTS
 from harness.scoring.scorer import Scorer
+from harness.store import folder, tables
+from harness.store.manifest import Record, Scoring
+from harness.store.revision import Revision
+from harness.store.tables import STATUSES, TEXT, coded
 from harness.threads import in_threads
 
-YARDSTICK, SUBSTITUTE = "naive2", "seasonal_naive"
+BASELINE, SUBSTITUTE = "naive2", "seasonal_naive"
 _FIRST_COLUMNS = ("smape", "mase", "owa", "rank_smape", "rank_mase", "cpu_seconds")
 _KEYS = {"method": TEXT, "unique_id": pa.string(), "origin": pa.int64()}
 _FAILURE_SCHEMA = pa.schema({**_KEYS, "status": TEXT, "message": pa.string()})
-_STATUSES = [status.text for status in Status]
 
 
-def write_tables(
-    staged: Path, manifest: folder.Manifest, outcome_of: Callable[[str], Outcome], scorer: Scorer
-) -> None:
+def baselines(scoring: Scoring) -> list[str]:
+    """The methods whose forecasts the scoring needs, whether or not they are entered."""
+    return [BASELINE, SUBSTITUTE] if scoring.on_failure else [BASELINE]
+
+
+def write_tables(revision: Revision, scorer: Scorer) -> None:
     """Write the scores, failures and leaderboard, holding few methods' forecasts at a time."""
-    windows, records, scoring = scorer.windows, manifest["methods"], manifest["scoring"]
-    labels = [label for label, record in records.items() if record["entered"]]
-    substitute = outcome_of(SUBSTITUTE).values if scoring["on_failure"] else None
+    manifest, staged, windows = revision.manifest, revision.staged, scorer.windows
+    records, scoring, labels = manifest.methods, manifest.scoring, manifest.entered
+    substitute = revision.finish(SUBSTITUTE).values if scoring.on_failure else None
     shape = (len(labels), len(windows))
     status = np.empty(shape, np.int8)
-    values = {name: np.empty(shape) for name in scoring["best"]}
+    values = {name: np.empty(shape) for name in scoring.best}
     schema = _score_schema(list(values))
 
     def score(label: str) -> tuple[pa.Table, pa.Table, dict[str, Floats]]:
-        outcome = outcome_of(label)
-        scores = scorer.score(stand_in(outcome.values, outcome.status, substitute))
+        forecasts = revision.finish(label)
+        scores = scorer.score(stand_in(forecasts.values, forecasts.status, substitute))
         if label in labels:
-            status[labels.index(label)] = outcome.status
+            status[labels.index(label)] = forecasts.status
             for name in values:
                 values[name][labels.index(label)] = scores[name]
         return (
-            _score_table(label, outcome, scores, windows, schema),
-            _failure_table(label, outcome, windows),
+            _score_table(label, forecasts, scores, windows, schema),
+            _failure_table(label, forecasts, windows),
             scores,
         )
 
     with (
         tables.writer(staged / folder.SCORES, schema) as entered,
-        tables.writer(staged / folder.BASELINE_SCORES, schema) as baselines,
+        tables.writer(staged / folder.BASELINE_SCORES, schema) as others,
         tables.writer(staged / folder.FAILURES, _FAILURE_SCHEMA) as failures,
     ):
         # A user's metric was not written with threads in mind.
@@ -63,28 +65,22 @@ def write_tables(
         for label, (table, failed, scores) in zip(
             records, in_threads(score, records, threads), strict=True
         ):
-            (entered if label in labels else baselines).write_table(table)
+            (entered if label in labels else others).write_table(table)
             if label in labels:
                 failures.write_table(failed)
-            if label == YARDSTICK:
+            if label == BASELINE:
                 naive2 = scores
 
     scored = Scores(
-        windows, labels, status, values, naive2, scoring["best"], substitute is not None
+        windows, labels, status, values, naive2, scoring.best, substitute is not None
     )
-    scoring["undefined"] = {name: int(mask.sum()) for name, mask in scored.undefined.items()}
+    scoring.undefined = {name: int(mask.sum()) for name, mask in scored.undefined.items()}
     means = [name for name in values if name not in WQL_PARTS]
-    columns = [
-        *_FIRST_COLUMNS,
-        *means,
-        *["wql"] * bool(windows.levels),
-        *(f"median_{name}" for name in means),
-        *scoring["columns"],
-    ]
-    columns = list(dict.fromkeys(columns))
-    rows = group_rows(scored, columns, scoring["columns"], records)
+    pooled, medians = ["wql"] if windows.levels else [], [f"median_{name}" for name in means]
+    columns = list(dict.fromkeys([*_FIRST_COLUMNS, *means, *pooled, *medians, *scoring.columns]))
+    rows = group_rows(scored, columns, scoring.columns, records)
     for row in rows:
-        row["partial"] = folder.is_partial(manifest)
+        row["partial"] = manifest.is_partial
     pq.write_table(
         as_table(rows, ["group"], [*columns, CONTENDER, "partial"]), staged / folder.LEADERBOARD
     )
@@ -115,9 +111,9 @@ def group_rows(
             )
         for row in leaderboard.in_order(computed[key], shown[0], scores.best):
             record = records[row["method"]]
-            seconds = sum(s for name, s in record["cpu_seconds"].items() if group in (name, ALL))
+            seconds = sum(s for name, s in record.cpu_seconds.items() if group in (name, ALL))
             rows.append(
-                {"group": group, **row, "cpu_seconds": None if record["source"] else seconds}
+                {"group": group, **row, "cpu_seconds": None if record.source else seconds}
             )
     return rows
 
@@ -151,7 +147,7 @@ def _score_schema(metrics: Sequence[str]) -> pa.Schema:
 
 
 def _score_table(
-    label: str, outcome: Outcome, scores: dict[str, Floats], windows: Windows, schema: pa.Schema
+    label: str, forecasts: Forecasts, scores: dict[str, Floats], windows: Windows, schema: pa.Schema
 ) -> pa.Table:
     columns = {
         "method": coded(np.zeros(len(windows)), [label]),
@@ -159,21 +155,21 @@ def _score_table(
         "unique_id": windows.ids,
         "origin": windows.origins,
         "cutoff": pa.array(windows.cutoffs, from_pandas=True),
-        "model": pa.array(outcome.notes, pa.string(), mask=outcome.status != Status.OK),
+        "model": pa.array(forecasts.notes, pa.string(), mask=forecasts.status != Status.OK),
         **{name: pa.array(values, from_pandas=True) for name, values in scores.items()},
         "category": windows.panel.categories.take(windows.series),
-        "status": coded(outcome.status, _STATUSES),
+        "status": coded(forecasts.status, STATUSES),
     }
     return pa.table(columns, schema=schema)
 
 
-def _failure_table(label: str, outcome: Outcome, windows: Windows) -> pa.Table:
-    rows = np.flatnonzero(outcome.status >= Status.ERROR)
+def _failure_table(label: str, forecasts: Forecasts, windows: Windows) -> pa.Table:
+    rows = np.flatnonzero(forecasts.status >= Status.ERROR)
     columns = [
         coded(np.zeros(len(rows)), [label]),
         windows.ids.take(rows),
         windows.origins[rows],
-        coded(outcome.status[rows], _STATUSES),
-        pa.array(outcome.notes[rows], pa.string()),
+        coded(forecasts.status[rows], STATUSES),
+        pa.array(forecasts.notes[rows], pa.string()),
     ]
     return pa.table(columns, schema=_FAILURE_SCHEMA)

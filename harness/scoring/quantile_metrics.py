@@ -73,7 +73,7 @@ def for_levels(levels: Sequence[float]) -> dict[str, Metric]:
         for function in (msis, coverage):
             metric = declare(function, None, True, "lowest")
             bound = functools.update_wrapper(functools.partial(function, ends=ends), function)
-            name = metric.name + f"_{percent:g}" * (position > 0)
+            name = f"{metric.name}_{percent:g}" if position else metric.name
             metrics.append(
                 Metric(
                     name, bound, metric.inputs, True, percent if function is coverage else "lowest"

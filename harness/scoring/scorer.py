@@ -106,6 +106,7 @@ class Scorer:
             # Standard output is for the tables. (Built-ins run in threads, and print nothing.)
             with (
                 np.errstate(all="ignore"),
+                metric.scope,
                 nullcontext() if metric.is_built_in else redirect_stdout(sys.stderr),
             ):
                 if metric.vectorised:

@@ -8,67 +8,67 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.arrays import Bools, Floats
-from harness.engine import tables
-from harness.engine.folder import BASELINE_SCORES, SCORES
-from harness.engine.manifest import Record
-from harness.engine.stored import Stored
-from harness.engine.work import Status
+from harness.store import tables
+from harness.store.folder import BASELINE_SCORES, SCORES
+from harness.store.manifest import Record
+from harness.store.snapshot import Snapshot
+from harness.contract.forecast import Status
 from harness.errors import HarnessError
 from harness.scoring import leaderboard
 from harness.scoring.leaderboard import CONTENDER, Row, Scores
 from harness.scoring.metrics import is_whole_series
-from harness.scoring.publish import SUBSTITUTE, YARDSTICK, as_table, group_rows, stand_in
+from harness.scoring.publish import SUBSTITUTE, BASELINE, as_table, group_rows, stand_in
 from harness.scoring.scorer import Scorer
 
 
 def read_scores(
-    stored: Stored, labels: Sequence[str], metrics: Sequence[str], values: bool = False
+    snapshot: Snapshot, labels: Sequence[str], metrics: Sequence[str], values: bool = False
 ) -> Scores:
-    windows = stored.windows(values)
-    everyone = list(stored.manifest["methods"])
+    windows = snapshot.windows(values)
+    everyone = list(snapshot.manifest.methods)
     shape = (len(everyone), len(windows))
     status = np.zeros(shape, np.int8)
     scores = {name: np.full(shape, np.nan) for name in metrics}
     for file in (SCORES, BASELINE_SCORES):
-        table, methods, rows = stored.rows_by_method(file, windows, ["status", *metrics])
-        status[methods, rows] = tables.positions_in(table["status"], [s.text for s in Status])
+        table, methods, rows = snapshot.rows_by_method(file, windows, ["status", *metrics])
+        status[methods, rows] = tables.positions_in(table["status"], tables.STATUSES)
         for name in metrics:
             scores[name][methods, rows] = table[name].to_numpy()
     chosen = [everyone.index(label) for label in labels]
-    scoring = stored.manifest["scoring"]
+    scoring = snapshot.manifest.scoring
     return Scores(
         windows,
         list(labels),
         status[chosen],
         {name: table[chosen] for name, table in scores.items()},
-        {name: table[everyone.index(YARDSTICK)] for name, table in scores.items()},
-        scoring["best"],
-        bool(scoring["on_failure"]),
+        {name: table[everyone.index(BASELINE)] for name, table in scores.items()},
+        scoring.best,
+        bool(scoring.on_failure),
     )
 
 
-def substitute(stored: Stored, scores: Scores) -> Floats | None:
+def substitute(snapshot: Snapshot, scores: Scores) -> Floats | None:
     """The forecasts that were scored in place of failed ones, if any were."""
-    return stored.forecasts(SUBSTITUTE, scores.windows) if scores.substituted else None
+    return snapshot.values(SUBSTITUTE, scores.windows) if scores.substituted else None
 
 
-def forecasts_scored(stored: Stored, scores: Scores) -> Iterator[Floats]:
-    """Each method's forecasts, as they are scored, and last the yardstick's."""
-    spare = substitute(stored, scores)
+def forecasts_scored(snapshot: Snapshot, scores: Scores) -> Iterator[Floats]:
+    """Each method's forecasts, as they are scored, and last the baseline's."""
+    spare = substitute(snapshot, scores)
     for label, status in zip(scores.labels, scores.status, strict=True):
-        yield stand_in(stored.forecasts(label, scores.windows), status, spare)
-    yield stored.forecasts(YARDSTICK, scores.windows)
+        yield stand_in(snapshot.values(label, scores.windows), status, spare)
+    yield snapshot.values(BASELINE, scores.windows)
 
 
 def rescored(
     scores: Scores, forecasts: Iterable[Floats], scorer: Scorer, step: int | None = None
 ) -> Scores:
     """In the scorer's metrics, from `forecasts_scored`: over the horizon, or at one step."""
-    *each, yardstick = (scorer.score(values, step) for values in forecasts)
+    *each, baseline = (scorer.score(values, step) for values in forecasts)
     shape = (len(each), len(scores.windows))
-    values = {name: np.reshape([own[name] for own in each], shape) for name in yardstick}
+    values = {name: np.reshape([own[name] for own in each], shape) for name in baseline}
     best = {metric.name: metric.best for metric in scorer.metrics}
-    return replace(scores, values=values, naive2=yardstick, best=best)
+    return replace(scores, values=values, naive2=baseline, best=best)
 
 
 def by_group(scores: Scores, columns: Sequence[str], records: dict[str, Record]) -> pa.Table:

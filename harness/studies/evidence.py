@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from harness.data.panel import ALL
 from harness.errors import unknown
-from harness.results import Run
+from harness.runs.results import Run
 from harness.studies.declaration import Cell, Measure, Study
 
 

@@ -9,11 +9,14 @@ import pandas as pd
 from harness.data.panel import ALL
 from harness.errors import HarnessError
 from harness.report.document import Section
-from harness.results import Run, as_columns
+from harness.runs.results import Run, as_columns
 from harness.scoring.leaderboard import DERIVED, badness, split_column
 from harness.studies.declaration import Cell
 from harness.studies.evidence import Evidence, NotRun
-from harness.workspace import Workspace
+from harness.workspace.finding import Workspace
+
+lazy from harness import stats
+lazy from harness.report.comparison.wording import says_p
 
 _NO_MEANS = ("owa", "wql", "rmse", "rmsse", "auc", "median_", "rank_")
 
@@ -87,15 +90,12 @@ class PostHoc:
     aligned: bool = False
 
     def __call__(self, evidence: Evidence, cell: Cell) -> float:
-        from harness import stats
 
         _refuse_steps(cell)
         table = stats.against_best(self._losses(evidence, cell.group), self.aligned)
         return float(table.hochberg.fillna(1.0)[cell.method])
 
     def sections(self, evidence: Evidence, groups: Sequence[str]) -> Iterator[Section]:
-        from harness import stats
-        from harness.report.comparison.wording import says_p
 
         for group in groups:
             losses = self._losses(evidence, group)

@@ -17,11 +17,12 @@ from harness.files import file_name, replacing
 from harness.report import web
 from harness.report.document import Document, Section
 from harness.report.notes import title
-from harness.results import Run
+from harness.runs.results import Run
+from harness.store.manifest import Manifest
 from harness.studies import finding, layout, verdicts
 from harness.studies.declaration import Study, Trial
 from harness.studies.evidence import Evidence, NotRun, Source
-from harness.workspace import LEADERBOARDS, Workspace
+from harness.workspace.finding import LEADERBOARDS, Workspace
 
 _OPTIONS = ("workers", "scheduler", "client", "wait", "timeout", "resume", "overwrite", "seed")
 
@@ -47,7 +48,7 @@ class Reproduction:
         numbered = list(filter(None, self.cells.note.unique()))
         summary = layout.summary(self.cells, self.claims)
         body = [*layout.details(self.cells, numbered), *self.our_tables]
-        titles = dict.fromkeys(title(run.info) for run in self.runs.values())
+        titles = dict.fromkeys(title(Manifest.from_json(run.info)) for run in self.runs.values())
         notes = [
             *(f"[{number}] {note}" for number, note in enumerate(numbered, 1)),
             *study.notes,

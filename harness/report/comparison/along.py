@@ -93,7 +93,7 @@ def pair_along(contest: Contest, chosen: Any) -> list[Section]:
                 [
                     number(equal.estimate),
                     interval(equal),
-                    p_cell(equal.p_value) + " B" * ("Bartlett" in equal.test),
+                    p_cell(equal.p_value) + (" B" if "Bartlett" in equal.test else ""),
                 ]
                 if equal
                 else [*"---"]

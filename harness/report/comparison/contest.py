@@ -9,7 +9,8 @@ import pandas as pd
 
 from harness.arrays import Bools, Floats
 from harness.data.windows import Windows
-from harness.engine.stored import Stored
+from harness.store.manifest import Manifest
+from harness.store.snapshot import Snapshot
 from harness.errors import HarnessError, unknown
 from harness.report import notes
 from harness.report.tables import title
@@ -25,7 +26,7 @@ class Contest:
 
     scores: Scores
     metric: str
-    manifest: dict[str, Any]
+    manifest: Manifest
     forecasts: Callable[[int], Floats]  # by position among the labels: a row per window
     footnotes: list[str]
     actual_windows: Callable[[], Windows]  # with the series' values
@@ -55,39 +56,39 @@ class Contest:
         return frame.loc[:, frame.notna().all()]
 
 
-def within_run(stored: Stored, labels: Sequence[str], metric: str | None) -> Contest:
-    scoring = stored.manifest["scoring"]
-    metric = metric or leaderboard.tested_column(scoring["metrics"]) or "smape"
-    if metric not in scoring["best"]:
+def within_run(snapshot: Snapshot, labels: Sequence[str], metric: str | None) -> Contest:
+    scoring = snapshot.manifest.scoring
+    metric = metric or leaderboard.tested_column(scoring.metrics) or "smape"
+    if metric not in scoring.best:
         raise unknown(
             "metric with a score per series:",
             metric,
-            [m for m in scoring["best"] if not m.startswith("wql_")],
+            [m for m in scoring.best if not m.startswith("wql_")],
         )
-    scores = views.read_scores(stored, labels, [metric])
+    scores = views.read_scores(snapshot, labels, [metric])
 
     def forecasts(i: int) -> Floats:
-        given = stored.forecasts(labels[i], scores.windows)
-        return stand_in(given, scores.status[i], views.substitute(stored, scores))[:, :, 0]
+        given = snapshot.values(labels[i], scores.windows)
+        return stand_in(given, scores.status[i], views.substitute(snapshot, scores))[:, :, 0]
 
     return Contest(
         scores,
         metric,
-        stored.manifest,
+        snapshot.manifest,
         forecasts,
-        notes.footnotes(stored.manifest, labels, [metric]),
-        lambda: stored.windows(values=True),
+        notes.footnotes(snapshot.manifest, labels, [metric]),
+        lambda: snapshot.windows(values=True),
     )
 
 
-def across_runs(first: Stored, second: Stored, a: str, b: str, metric: str | None) -> Contest:
+def across_runs(first: Snapshot, second: Snapshot, a: str, b: str, metric: str | None) -> Contest:
     """Method a of one run against b of another, which must have the same series and origins."""
     one = within_run(first, [a], metric)
     other = within_run(second, [b], one.metric)
     ours, theirs = one.scores.windows, other.scores.windows
     shape = [[(g.name, g.horizon, g.mase_lag) for g in w.panel.groups] for w in (ours, theirs)]
     differences = {
-        "data": one.manifest["data"]["fingerprint"] != other.manifest["data"]["fingerprint"],
+        "data": one.manifest.data.fingerprint != other.manifest.data.fingerprint,
         "horizons or MASE lags": shape[0] != shape[1],
         "series or origins": not (
             ours.ids.equals(theirs.ids) and np.array_equal(ours.origins, theirs.origins)

@@ -7,6 +7,7 @@ import os
 import pickle
 import queue
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,10 +21,11 @@ from typing import IO, Any, NamedTuple, cast
 import psutil
 
 from harness.arrays import Ints
-from harness.engine.child import MARKER_BYTES, STAGE, STAGES
-from harness.engine.entrants import Parcel
-from harness.engine.work import IDLE, POSITION, SINCE, Chunk, Outcome, Status
+from harness.contract.forecast import Status, timeout_message
+from harness.engine.workers.child import MARKER_BYTES, STAGE, STAGES, spare_folder
+from harness.engine.workers.chunk import IDLE, POSITION, SINCE, Answer, Chunk
 from harness.loading import Stage
+from harness.workspace.packages import Package
 
 _POLL_SECONDS = 0.05
 _OUTPUT_KEPT = 4096
@@ -32,9 +34,9 @@ _OUTPUT_KEPT = 4096
 _THREAD_SETTINGS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
 _START = (
     "import sys, json; sys.path[:], *arguments = json.loads(sys.argv[1]);"
-    "from harness.engine.child import main; main(*arguments)"
+    "from harness.engine.workers.child import main; main(*arguments)"
 )
-# Unpickling a method may import large libraries, which is no part of any forecast's time.
+# Loading a method may import large libraries, which is no part of any forecast's time.
 _LOADING_SECONDS = 120
 
 
@@ -44,7 +46,7 @@ class Limits(NamedTuple):
 
 
 class Lost(Exception):
-    """The child is gone, while at `position` in the request, or None if it was at none."""
+    """The child is gone, while at `position` among the targets, or None if it was at none."""
 
     def __init__(self, status: Status, message: str, position: int | None) -> None:
         self.status, self.message, self.position = status, message, position
@@ -57,8 +59,9 @@ class Guard:
         self._marker: Any = memoryview(mmap.mmap(handle, MARKER_BYTES)).cast("d")
         os.close(handle)
         self._marker[POSITION], self._marker[STAGE] = IDLE, STAGES.index("ready")
-        self._inbox: queue.SimpleQueue[Outcome | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[int, Answer] | None] = queue.SimpleQueue()
         self._labels: set[str] = set()
+        self._asked = 0
         self._chunk: Chunk | None = None
         self._tail = self.first_output = b""
 
@@ -76,43 +79,45 @@ class Guard:
                 # the environment's, as Dask's own worker processes set another.
                 env={**threads, **os.environ, "PYTHONHASHSEED": "0"},
                 start_new_session=True,  # Ctrl-C is for the driver, and is no crash
-                pass_fds=[lifeline] * (sys.platform == "linux"),
+                pass_fds=[lifeline] if sys.platform == "linux" else [],
             )
         self._usage = psutil.Process(self._process.pid)
         self._drain = threading.Thread(target=self._drain_output, daemon=True)
         self._drain.start()
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def request(
+    def ask(
         self,
-        parcel: Parcel,
+        package: Package,
         chunk: Chunk,
-        positions: Ints,
+        targets: Ints,
         limits: Limits,
         watch: Callable[[Stage, int, float], None],
-    ) -> Outcome:
-        """The outcome of the first of `positions`, one at least. Raises Lost if the child dies.
+    ) -> Answer:
+        """Forecast the first of the `targets`, one at least. Raises Lost if the child dies.
 
         While waiting, `watch` is told the stage, the position and the seconds spent on it.
         """
         # A method and a chunk are each sent once.
-        new_parcel = None if parcel.label in self._labels else parcel
-        request = (parcel.label, new_parcel, None if chunk is self._chunk else chunk, positions)
-        self._labels.add(parcel.label)
+        new_package = None if package.label in self._labels else package
+        new_chunk = None if chunk is self._chunk else chunk
+        self._labels.add(package.label)
+        self._asked += 1
         self._chunk, self._marker[SINCE] = chunk, time.monotonic()
         with contextlib.suppress(OSError, ValueError):  # if it is dead, the inbox will say so
             pipe = cast(IO[bytes], self._process.stdin)
-            pickle.dump(request, pipe, pickle.HIGHEST_PROTOCOL)
+            question = self._asked, package.label, new_package, new_chunk, targets
+            pickle.dump(question, pipe, pickle.HIGHEST_PROTOCOL)
             pipe.flush()
         while True:
             try:
-                reply: Outcome | None = self._inbox.get(timeout=_POLL_SECONDS)
+                reply = self._inbox.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 self._check(limits, watch)
                 continue
-            if reply is None:
+            if reply is None or reply[0] != self._asked:
                 raise self._death()
-            return reply
+            return reply[1]
 
     def close(self) -> None:
         """End the child, and any processes that a method started."""
@@ -127,6 +132,7 @@ class Guard:
             cast(IO[bytes], self._process.stdin).close()
         with contextlib.suppress(OSError):
             Path(self._marker_path).unlink()
+        shutil.rmtree(spare_folder(self._marker_path), ignore_errors=True)
 
     def _position(self) -> int | None:
         position = self._marker[POSITION]
@@ -137,11 +143,8 @@ class Guard:
         position, stage = self._position(), STAGES[int(self._marker[STAGE])]
         seconds = time.monotonic() - self._marker[SINCE]
         watch(stage, position or 0, 0.0 if position is None else seconds)
-        if (
-            limits.seconds
-            and stage == "ready"
-            and seconds > limits.seconds + _LOADING_SECONDS * (position is None)
-        ):
+        grace = _LOADING_SECONDS if position is None else 0
+        if limits.seconds and stage == "ready" and seconds > limits.seconds + grace:
             self.close()
             raise Lost(Status.TIMEOUT, timeout_message(limits.seconds), position)
         try:
@@ -173,15 +176,7 @@ class Guard:
                 Status.CRASH, f"{output[-1000:]}\nWhile loading the method: {cause}".strip(), None
             )
         frames = re.findall(r'^  File ".*', output.partition("Fatal Python error")[2], re.MULTILINE)
-        depth = next(
-            (
-                i
-                for i, frame in enumerate(frames)
-                if " in predict" in frame and "method.py" in frame
-            ),
-            0,
-        )
-        return Lost(Status.CRASH, "\n".join([*reversed(frames[:depth]), cause]), position)
+        return Lost(Status.CRASH, "\n".join([*reversed(frames), cause]), position)
 
     def _listen(self) -> None:
         with cast(IO[bytes], self._process.stdout) as replies, contextlib.suppress(Exception):
@@ -194,7 +189,3 @@ class Guard:
             while text := os.read(output.fileno(), 1 << 16):
                 self.first_output += text[: _OUTPUT_KEPT - len(self.first_output)]
                 self._tail = (self._tail + text)[-_OUTPUT_KEPT:]
-
-
-def timeout_message(seconds: float) -> str:
-    return f"No forecast within {seconds:g} s. Raise --timeout if it needs longer."

@@ -2,47 +2,70 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from harness.contract.registry import find_label
-from harness.engine import folder, tables
-from harness.engine.stored import Stored
-from harness.errors import HarnessError, unknown
+from harness.store import folder, tables
+from harness.store.snapshot import Snapshot
+from harness.errors import HarnessError, some, suggestion, unknown
 from harness.report import combined
 from harness.report.document import Document
 from harness.report.tables import lay_out, leaderboard_csv
 from harness.scoring import leaderboard, views
 from harness.scoring.scorer import Scorer
-from harness.workspace import Workspace
+from harness.store.manifest import Manifest
+from harness.workspace.finding import LEADERBOARDS, Workspace
 
-if TYPE_CHECKING:
-    import pandas as pd
+lazy import pandas as pd
 
-Names = str | Sequence[str] | None
+lazy from harness.report import comparison, exports, page
+lazy from harness.report.comparison.contest import across_runs, within_run
+
+type Names = str | Sequence[str] | None
 
 
 class _View(NamedTuple):
     table: pa.Table
     columns: list[str]  # those to show
-    manifest: dict[str, Any]  # with the scoring that the table has
+    manifest: Manifest  # with the scoring that the table has
 
 
 class Run:
     """The tables of a run folder, as it was when loaded. Nothing here fits a model."""
 
-    def __init__(self, stored: Stored) -> None:
-        self._stored = stored
-        self.folder: Path = stored.folder.path
-        self.info: dict[str, Any] = stored.manifest  # the contents of run.json
-        self.methods = [
-            label for label, record in self.info["methods"].items() if record["entered"]
-        ]
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = stored
+        self.folder: Path = snapshot.folder.path
+        self._manifest = snapshot.manifest
+        self.info: dict[str, Any] = self._manifest.as_json()  # the contents of run.json
+        self.methods = self._manifest.entered
         self.ok = True  # False if a method or a submission of the command that made it failed
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        home = folder.Folder(path)
+        home.settle()
+        if (manifest := home.read_manifest()) is None:
+            runs = [str(file.parent) for file in sorted(LEADERBOARDS.glob("*/run.json"))]
+            near = path if path.parent != Path() else LEADERBOARDS / path
+            choice = f"{suggestion(near, runs)} There are: {some(runs)}."
+            advice = choice if runs else " `harness run` makes one."
+            cause = "it has no run.json" if path.exists() else "there is no such folder"
+            raise HarnessError(f"{path} is not a run folder: {cause}.{advice}")
+        if manifest.revision is None:
+            raise HarnessError(
+                f"The run in {path} has not finished. If it was interrupted, "
+                "run it again with --resume."
+            )
+        snapshot = Snapshot(home, manifest)
+        snapshot.hold()
+        return cls(snapshot)
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
@@ -62,11 +85,11 @@ class Run:
     @cached_property
     def forecasts(self) -> pd.DataFrame:
         """A row per method, series, origin and step."""
-        parts = [self._read(self.info["methods"][label]["file"]) for label in self.methods]
+        parts = [self._read(self._manifest.methods[label].file) for label in self.methods]
         return (
             pa.concat_tables(parts)
             if parts
-            else tables.forecast_schema(self.info["protocol"]["quantiles"]).empty_table()
+            else tables.forecast_schema(self._manifest.protocol.quantiles).empty_table()
         ).to_pandas()
 
     def table(
@@ -99,7 +122,7 @@ class Run:
         if group is not None:
             if group not in (groups := table["group"].unique().to_pylist()):
                 raise unknown("group", group, groups)
-            if len(self.info["data"]["groups"]) > 1:
+            if len(self._manifest.data.groups) > 1:
                 table = table.filter([name == group for name in table["group"].to_pylist()])
         if format == "csv":
             return leaderboard_csv(table.to_pylist(), columns, by, manifest)
@@ -115,9 +138,6 @@ class Run:
         series: str | None = None,
     ) -> Document:
         """Test all methods, or a against b, or a here against b (by default a) in `other`."""
-        from harness.report.comparison import compare
-        from harness.report.comparison.contest import across_runs, within_run
-
         if (a is None and (b or other)) or (a is not None and b is None and other is None):
             raise HarnessError(
                 "Name two methods to compare, or one and another run (--with), "
@@ -125,15 +145,15 @@ class Run:
             )
         if a is not None and other is not None:
             [first], [second] = self._labels(a), other._labels(b or a)
-            contest = across_runs(self._stored, other._stored, first, second, metric)
+            contest = across_runs(self._snapshot, other._snapshot, first, second, metric)
         else:
             labels = self._labels([a, b] if a and b else None)
             if len(labels) < 2:
                 raise HarnessError(
                     "It takes two different methods to compare. Add one with `harness run -m`."
                 )
-            contest = within_run(self._stored, labels, metric)
-        return compare(contest, a is not None, series)
+            contest = within_run(self._snapshot, labels, metric)
+        return comparison.compare(contest, a is not None, series)
 
     def report(
         self,
@@ -146,17 +166,15 @@ class Run:
 
         `figures`, "pdf" or "svg", also saves each figure in a folder beside it.
         """
-        from harness.report import page
-
         path = self.folder / "report.html" if out is None else Path(out).expanduser()
         kinds = as_columns(figures)
         if odd := [kind for kind in kinds if kind not in ("pdf", "svg")]:
             raise unknown("kind of figure", odd[0], ["pdf", "svg"])
         table, columns, manifest = self._view(None, methods, metrics)
         name = leaderboard.tested_column(columns[:-1]) or "smape"
-        metric = Workspace(self.info["protocol"]["quantiles"]).metric(name)
+        metric = Workspace(self._manifest.protocol.quantiles).metric(name)
         page.write(
-            self._stored,
+            self._snapshot,
             self._labels(methods),
             lay_out(table.to_pylist(), columns, None, manifest),
             metric,
@@ -167,15 +185,11 @@ class Run:
 
     def to_fev(self, methods: Names = None) -> pd.DataFrame:
         """Summaries for `fev.leaderboard`: a task per group."""
-        from harness.report.exports import to_fev
-
-        return to_fev(self._stored, self._labels(methods))
+        return exports.to_fev(self._snapshot, self._labels(methods))
 
     def to_statsforecast(self, methods: Names = None) -> pd.DataFrame:
         """The frame that `StatsForecast.cross_validation` returns."""
-        from harness.report.exports import to_statsforecast
-
-        return to_statsforecast(self._stored, self._labels(methods))
+        return exports.to_statsforecast(self._snapshot, self._labels(methods))
 
     def __repr__(self) -> str:
         return self.show()
@@ -198,7 +212,7 @@ class Run:
             raise HarnessError(f"{error} `harness run -m` adds another.") from None
 
     def _read(self, name: str) -> pa.Table:
-        with self._stored.open(name) as source:
+        with self._snapshot.open(name) as source:
             return pq.ParquetFile(source).read()
 
     def _view(
@@ -206,39 +220,35 @@ class Run:
     ) -> _View:
         if by not in (None, "category", "step", "origin"):
             raise unknown("breakdown", by, ["category", "step", "origin"])
-        stored, scoring, labels = self._stored, self.info["scoring"], self._labels(methods)
-        chosen = as_columns(metrics) or scoring["metrics"]
+        snapshot, scoring, labels = self._snapshot, self._manifest.scoring, self._labels(methods)
+        chosen = as_columns(metrics) or scoring.metrics
         overrides = as_columns(overrides)
         columns = chosen if by in ("step", "origin") else leaderboard.with_ranks(chosen)
         shown = columns if by else [*columns, "cpu_seconds"]
-        if not (by or overrides) and labels == self.methods and chosen == scoring["metrics"]:
+        if not (by or overrides) and labels == self.methods and chosen == scoring.metrics:
             kept = ["group", "method", "n_series", "n_failed", *shown, leaderboard.CONTENDER]
-            return _View(self._read(folder.LEADERBOARD).select(kept), shown, self.info)
+            return _View(self._read(folder.LEADERBOARD).select(kept), shown, self._manifest)
 
         names = leaderboard.metrics_behind(columns)
-        afresh = bool(overrides) or not scoring["best"].keys() >= set(names)
-        scores = views.read_scores(stored, labels, () if afresh else names, afresh or by == "step")
+        afresh = bool(overrides) or not scoring.best.keys() >= set(names)
+        scores = views.read_scores(snapshot, labels, () if afresh else names, afresh or by == "step")
         if afresh or by == "step":
-            workspace = Workspace(self.info["protocol"]["quantiles"])
+            workspace = Workspace(self._manifest.protocol.quantiles)
             scorer = Scorer(scores.windows, [workspace.metric(n) for n in names], overrides)
         if afresh:
-            scores = views.rescored(scores, views.forecasts_scored(stored, scores), scorer)
+            scores = views.rescored(scores, views.forecasts_scored(snapshot, scores), scorer)
             undefined = {name: int(mask.sum()) for name, mask in scores.undefined.items()}
-            scoring = scoring | {
-                "best": scores.best,
-                "undefined": undefined,
-                "overrides": overrides,
-            }
+            scoring = replace(scoring, best={**scores.best}, undefined=undefined, overrides=overrides)
 
         if by == "step":
             table = views.by_step(
-                scores, columns, [*views.forecasts_scored(stored, scores)], scorer
+                scores, columns, [*views.forecasts_scored(snapshot, scores)], scorer
             )
         elif by:
             table = (views.by_category if by == "category" else views.by_origin)(scores, columns)
         else:
-            table = views.by_group(scores, columns, self.info["methods"])
-        return _View(table, shown, self.info | {"scoring": scoring})
+            table = views.by_group(scores, columns, self._manifest.methods)
+        return _View(table, shown, replace(self._manifest, scoring=scoring))
 
 
 def combine(
@@ -247,7 +257,7 @@ def combine(
     """One table of several runs, with a column for each, in any format of `Run.show`."""
     labels = [methods] if isinstance(methods, str) else methods or ()
     return combined.show(
-        [run._stored for run in runs], labels, as_columns(metrics) or ["smape", "mase"], format
+        [run._snapshot for run in runs], labels, as_columns(metrics) or ["smape", "mase"], format
     )
 
 

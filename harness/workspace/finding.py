@@ -3,30 +3,26 @@
 import functools
 import inspect
 import os
-import sys
-import traceback
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import chdir, contextmanager, redirect_stdout
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from importlib import invalidate_caches, resources
+from importlib import resources
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeGuard
 
 from harness.contract.labels import parse
 from harness.contract.method import Method
 from harness.contract.registry import METHODS, STANDARD, declare
-from harness.engine.local_code import loaded_modules
 from harness.errors import HarnessError, no_file, unknown
 from harness.methods import adapters
 from harness.scoring.metrics import METRICS, OPTIONAL, Metric
 from harness.scoring.quantile_metrics import for_levels
+from harness.workspace.submission import Submission
 
 SUBMISSIONS = Path("submissions")
 LEADERBOARDS = Path("leaderboards")
 DATASETS = Path("datasets")
 
-MethodSpec = Any  # a name, a .py file, a function, a Method, or a model that `adapters` knows
+type MethodSpec = Any  # a name, a .py file, a function, a Method, or a model for `adapters`
 
 
 def init(folder: Path) -> list[Path]:
@@ -40,7 +36,7 @@ def init(folder: Path) -> list[Path]:
         path.mkdir(parents=True)
     if not any((folder / SUBMISSIONS).glob("*.py")):
         made.append(folder / SUBMISSIONS / "my_drift.py")
-        made[-1].write_bytes((resources.files("harness") / "starter.py.txt").read_bytes())
+        made[-1].write_bytes((resources.files() / "starter.py.txt").read_bytes())
     return made
 
 
@@ -52,7 +48,7 @@ class Workspace:
         self.broken: dict[Path, str] = {}  # the files of submissions/ that did not import
         self._given: list[Method] = []
         self._resolving: list[str] = []  # the combinations whose members are being looked up
-        self._files: dict[Path, tuple[list[Method], list[Metric]]] = {}
+        self._files: dict[Path, Submission] = {}
 
     def resolve(self, specs: Sequence[MethodSpec] | None) -> list[Method]:
         """The methods meant, once each. None means `standard` and all of submissions/."""
@@ -99,33 +95,39 @@ class Workspace:
             specs = method.params.get(method.naming, specs)
         self._resolving.append(method.name if not method.naming else "")
         try:
-            return method.combining(self.resolve(specs))
+            return method.combining(self.resolve([self._member(spec, method) for spec in specs]))
         finally:
             self._resolving.pop()
+
+    def _member(self, spec: MethodSpec, combination: Method) -> MethodSpec:
+        """A function or model that a submission lists as a member comes from that file too."""
+        if isinstance(spec, str | os.PathLike) or not isinstance(combination.scope, Submission):
+            return spec
+        member = self._function(adapters.adapt(spec) or spec)
+        return member if member.built_in else replace(member, scope=combination.scope)
 
     def submissions(self) -> list[Method]:
         """Everything in submissions/. A file that does not import must not stop the others."""
         methods = []
         for path in sorted(SUBMISSIONS.glob("[!_.]*.py")):
             try:
-                methods += [] if path in self.broken else self._load(path)[0]
+                methods += [] if path in self.broken else self._load(path).methods
             except HarnessError as error:
                 self.broken[path] = str(error)
         return methods
 
     def idle(self) -> list[str]:
         """A remark on each file read that registers nothing, and that no method's file imports."""
-        methods = [method for own, _ in self._files.values() for method in own]
-        used = {name for method in methods for name in method.modules}
+        used = {name for file in self._files.values() if file.methods for name in file.modules}
         return [
-            _registers_nothing(Path(file.parent.name, file.name))
-            for file, found in self._files.items()
-            if not any(found) and file.stem not in used
+            _registers_nothing(Path(path.parent.name, path.name))
+            for path, file in self._files.items()
+            if not (file.methods or file.metrics or path.stem in used)
         ]
 
     def metrics(self) -> dict[str, Metric]:
         """The built-ins, and those defined in this process or in the files read so far."""
-        from_files = [metric for _, metrics in self._files.values() for metric in metrics]
+        from_files = [metric for file in self._files.values() for metric in file.metrics]
         _refuse_namesakes(from_files)
         own = METRICS.defined | {metric.name: metric for metric in from_files}
         return self.built_in_metrics | OPTIONAL | own
@@ -143,7 +145,7 @@ class Workspace:
         return self.metrics()[name]
 
     def _find(self, name: str) -> Method:
-        loaded = [method for methods, _ in self._files.values() for method in methods]
+        loaded = [method for file in self._files.values() for method in file.methods]
         nearest = [*METHODS.built_in.values(), *self._given, *loaded]
         found = [m for m in nearest if m.name == name] or [
             m for m in METHODS.defined.values() if m.name == name
@@ -185,32 +187,15 @@ class Workspace:
     def _named_file(self, path: Path) -> list[Method]:
         if not path.is_file():
             raise no_file(path)
-        methods, metrics = self._load(path)
-        if not methods and not metrics:
+        file = self._load(path)
+        if not (file.methods or file.metrics):
             raise HarnessError(_registers_nothing(path))
-        return methods
+        return file.methods
 
-    def _load(self, path: Path) -> tuple[list[Method], list[Metric]]:
-        file = path.resolve()
-        if file not in self._files:
-            module = ModuleType(f"submission_{file.stem}".replace(".", "_"))
-            module.__file__ = str(file)
-            with (
-                METHODS.capture() as methods,
-                METRICS.capture() as metrics,
-                _importing(module, file.parent) as modules,
-            ):
-                try:
-                    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
-                except (Exception, SystemExit) as error:
-                    report = traceback.TracebackException.from_exception(error)
-                    lines = [frame.lineno for frame in report.stack if frame.filename == str(file)]
-                    cause = "".join(report.format_exception_only()).strip()
-                    cause = str(error) if isinstance(error, HarnessError) else cause
-                    where = f", line {lines[-1]}" if lines else ""
-                    raise HarnessError(f"{path} does not import{where}: {cause}") from error
-            self._files[file] = ([replace(m, modules=modules) for m in methods], metrics)
-        return self._files[file]
+    def _load(self, path: Path) -> Submission:
+        if path.resolve() not in self._files:
+            self._files[path.resolve()] = Submission.read(path)
+        return self._files[path.resolve()]
 
 
 def _registers_nothing(path: Path) -> str:
@@ -219,27 +204,6 @@ def _registers_nothing(path: Path) -> str:
 
 def _is_file(spec: MethodSpec) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(spec, os.PathLike) or (isinstance(spec, str) and spec.endswith(".py"))
-
-
-@contextmanager
-def _importing(module: ModuleType, folder: Path) -> Iterator[dict[str, ModuleType]]:
-    """Let a file import its own neighbours, afresh, whatever this process has under their names.
-
-    Yields a dict that gets the file's local modules, which are kept out of sys.modules.
-    """
-    callers = {name: sys.modules.pop(name) for name in loaded_modules() if name != "__main__"}
-    own, bytecode = {module.__name__: module}, sys.dont_write_bytecode
-    sys.modules[module.__name__], sys.dont_write_bytecode = module, True
-    sys.path.insert(0, str(folder))
-    invalidate_caches()
-    try:
-        with redirect_stdout(sys.stderr), chdir(Path.cwd()):
-            yield own
-    finally:
-        own |= {name: sys.modules.pop(name) for name in {*own, *loaded_modules()} - {"__main__"}}
-        sys.modules.update(callers)
-        sys.path.remove(str(folder))
-        sys.dont_write_bytecode = bytecode
 
 
 def _refuse_namesakes(entries: Sequence[Method] | Sequence[Metric]) -> None:

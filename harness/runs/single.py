@@ -1,22 +1,24 @@
 """One forecast, in this process."""
 
 import functools
-from typing import TYPE_CHECKING, Any, overload
+from dataclasses import replace
+from typing import overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harness import methods  # noqa: F401
+import harness.methods  # noqa: F401 (it registers the built-ins)
 from harness.arrays import Floats, as_levels
-from harness.contract.forecast import Forecast, InvalidForecast, Prediction
+from harness.contract.call import forecast_one
+from harness.contract.forecast import Forecast
 from harness.contract.inputs import NO_LEVELS, Covariates, as_history
 from harness.contract.labels import parse
 from harness.contract.method import Method
 from harness.contract.registry import METHODS
+from harness.contract.request import Request
 from harness.errors import HarnessError, whole_number
 
-if TYPE_CHECKING:
-    from harness.workspace import MethodSpec
+lazy from harness.workspace.finding import MethodSpec, Workspace
 
 
 @overload
@@ -29,6 +31,7 @@ def forecast(
     covariates: Covariates | None = ...,
     seed: int = ...,
     unique_id: str = ...,
+    window: int | None = ...,
 ) -> Floats: ...
 @overload
 def forecast(
@@ -41,6 +44,7 @@ def forecast(
     covariates: Covariates | None = ...,
     seed: int = ...,
     unique_id: str = ...,
+    window: int | None = ...,
 ) -> Forecast: ...
 def forecast(
     method: MethodSpec,
@@ -52,44 +56,32 @@ def forecast(
     covariates: Covariates | None = None,
     seed: int = 0,
     unique_id: str = "",
+    window: int | None = None,
 ) -> Floats | Forecast:
     """Forecast one series `horizon` steps ahead: an array or, given `quantiles`, a Forecast.
 
-    NaN in y is a gap. With a run's `seed` and the series' `unique_id`, a method that draws from
-    `rng` repeats that run's forecast.
+    NaN in y is a gap. Given all of a series up to an origin, its `unique_id`, and a run's `seed`
+    and `window`, this repeats that run's forecast.
     """
     if not (type(horizon) is type(period) is type(seed) is int and horizon > 0 and period > 0):
         horizon = whole_number("horizon", horizon)
         period = whole_number("period", period)
         seed = whole_number("seed", seed, least=0)
-    chosen = (_built_in(method) if isinstance(method, str) else None) or _resolve(method)
+    chosen = (_built_in(method) if isinstance(method, str) else None) or Workspace().one(method)
     history, has_gaps = as_history(y)
-    if covariates is not None:
-        if (len(covariates.past), len(covariates.future)) != (len(history), horizon):
-            raise HarnessError(
-                f"covariates need {len(history)} past rows and {horizon} future ones."
-            )
-        covariates = covariates.cut(len(history), horizon)
-    rng = None
-    if "rng" in chosen.supplied or chosen.members:
-        rng = np.random.default_rng(chosen.stream_seed(seed, unique_id, len(history)))
+    origin = len(history)
+    if covariates is not None and (len(covariates.past), len(covariates.future)) != (origin, horizon):
+        raise HarnessError(f"covariates need {origin} past rows and {horizon} future ones.")
+    if window is not None:
+        history, has_gaps = as_history(history[-whole_number("window", window) :])
+        covariates = covariates and replace(covariates, past=covariates.past[-window:])
     levels = NO_LEVELS if quantiles is None else as_levels(quantiles)
-    arguments = (history, horizon, period, has_gaps, levels, rng, covariates)
-    try:
-        prediction = (
-            _with_its_modules(chosen, arguments) if chosen.modules else chosen.predict(*arguments)
-        )
-    except InvalidForecast as error:
-        raise InvalidForecast(f"{chosen.label} {error}") from None
-    return prediction[0] if quantiles is None else Forecast(*prediction)
-
-
-def _with_its_modules(method: Method, arguments: Any) -> Prediction:
-    from harness.engine.entrants import prepare
-    from harness.engine.local_code import CarriedModules
-
-    with CarriedModules(prepare(method, False).parcel.sources, method.modules).active():
-        return method.predict(*arguments)
+    request = Request((history,), (has_gaps,), (unique_id,), (origin,), horizon, period, levels, seed)
+    if covariates is not None:
+        times = None if covariates.times is None else [covariates.times[-len(history) :]]
+        request = request._replace(covariates=[covariates], times=times)
+    found = forecast_one(chosen, request)
+    return found.point if quantiles is None else found
 
 
 @functools.lru_cache(maxsize=256)
@@ -97,9 +89,3 @@ def _built_in(text: str) -> Method | None:
     name, params = (text, {}) if text.endswith(".py") else parse(text)
     known = METHODS.built_in.get(name)
     return known.with_params(params) if known and not (known.naming or known.schedule) else None
-
-
-def _resolve(spec: MethodSpec) -> Method:
-    from harness.workspace import Workspace
-
-    return Workspace().one(spec)

@@ -1,42 +1,34 @@
-"""Reading a finished run."""
+"""Reading the tables of a finished run."""
 
 import json
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from harness.arrays import Floats, Ints
-from harness.data.panel import Group
+from harness.contract.forecast import Forecasts, Status
 from harness.data.windows import Windows
-from harness.engine import tables
-from harness.engine.folder import (
-    BASELINE_SCORES,
-    FAILURES,
-    MANIFEST,
-    SCORES,
-    SERIES,
-    Folder,
-    Manifest,
-    files_of,
-)
-from harness.engine.work import Outcome, Status
 from harness.errors import HarnessError
+from harness.store import tables
+from harness.store.folder import BASELINE_SCORES, FAILURES, MANIFEST, SCORES, SERIES, Folder, files_of
+from harness.store.manifest import Manifest
 
 _HELD_BYTES = 64 << 20
 
 
-class Stored:
+class Snapshot:
     """The folder as `manifest` describes it, or an error if a later run has changed it since."""
 
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
         self._held: dict[str, pa.Buffer] = {}
+        self._notes: list[tuple[pa.Table, Ints, Ints]] = []
+        self._lock = threading.Lock()
 
     def hold(self) -> None:
         """Take the small files into memory, to outlast changes to the folder."""
@@ -71,18 +63,18 @@ class Stored:
     def _check_unchanged(self) -> None:
         self.folder.settle()
         now = json.loads((self.folder.path / MANIFEST).read_bytes())
-        if now["revision"] != self.manifest["revision"]:
+        if now["revision"] != self.manifest.revision:
             raise HarnessError(f"Another run has changed {self.folder.path}. Load it again.")
 
     def windows(self, values: bool) -> Windows:
-        data = self.manifest["data"]
+        data = self.manifest.data
         with self.open(SERIES) as source:
-            groups = tuple(Group(**group) for group in data["groups"])
-            windows = tables.read_series(source, data["name"], groups, values)
-        return replace(windows, levels=tuple(self.manifest["protocol"]["quantiles"]))
+            windows = tables.read_series(source, data.name, tuple(data.groups), values)
+        return replace(windows, levels=tuple(self.manifest.protocol.quantiles))
 
-    def forecasts(self, label: str, windows: Windows) -> Floats:
-        with self.open(self.manifest["methods"][label]["file"]) as source:
+    def values(self, label: str, windows: Windows) -> Floats:
+        """A method's point forecasts and quantiles, in the windows' shape."""
+        with self.open(self.manifest.methods[label].file) as source:
             return tables.read_forecasts(source, windows)
 
     def rows_by_method(
@@ -91,44 +83,29 @@ class Stored:
         """A table's columns, with each row's method (a position in the manifest) and window."""
         with self.open(name) as source:
             table = tables.read(source, ["method", "unique_id", "origin", *columns])
-            methods = tables.positions_in(table["method"], list(self.manifest["methods"]))
+            methods = tables.positions_in(table["method"], list(self.manifest.methods))
             return table, methods, tables.find_rows(table, windows)
 
-
-class StoredOutcomes:
-    """Methods' outcomes, put back together from the tables."""
-
-    def __init__(self, stored: Stored, windows: Windows) -> None:
-        self._stored, self._windows, self._lock = stored, windows, threading.Lock()
-
-    @cached_property
-    def _notes(self) -> list[tuple[pa.Table, Ints, Ints]]:
-        parts = [(SCORES, "model"), (BASELINE_SCORES, "model"), (FAILURES, "message")]
-        return [
-            self._stored.rows_by_method(name, self._windows, ["status", note])
-            for name, note in parts
-        ]
-
-    def read(self, label: str) -> Outcome:
+    def forecasts(self, label: str, windows: Windows) -> Forecasts:
+        """A method's values with their statuses and notes, put back together from the tables."""
         with self._lock:
-            notes = self._notes
-        windows, methods = self._windows, self._stored.manifest["methods"]
-        outcome, record = Outcome.blank((len(windows), 0, 0)), methods[label]
-        outcome.values = self._stored.forecasts(label, windows)
-        for table, method, rows in notes:
-            own = np.flatnonzero(method == list(methods).index(label))
+            self._notes = self._notes or [
+                self.rows_by_method(name, windows, ["status", note])
+                for name, note in {SCORES: "model", BASELINE_SCORES: "model", FAILURES: "message"}.items()
+            ]
+        record, found = self.manifest.methods[label], Forecasts.blank((len(windows), 0))
+        found.values = self.values(label, windows)
+        for table, methods, rows in self._notes:
+            own = np.flatnonzero(methods == list(self.manifest.methods).index(label))
             part = table.select([3, 4]).take(own)
-            outcome.status[rows[own]] = tables.positions_in(
-                part["status"], [s.text for s in Status]
-            )
-            outcome.notes[rows[own]] = part.column(1).cast(pa.string()).to_numpy()
+            found.status[rows[own]] = tables.positions_in(part["status"], tables.STATUSES)
+            found.notes[rows[own]] = part.column(1).cast(pa.string()).to_numpy()
         for group, block in windows.by_group():
-            count = block.stop - block.start
-            outcome.cpu_seconds[block] = record["cpu_seconds"][group.name] / count
-            if group.name in record["not_entered"]:
-                outcome.notes[block] = record["not_entered"][group.name]
-            whole = ~np.isnan(outcome.values[block, : group.horizon, 0]).any(axis=1)
-            if (whole != (outcome.status[block] == Status.OK)).any():
-                with self._stored.open(record["file"]):
+            found.cpu_seconds[block] = record.cpu_seconds[group.name] / (block.stop - block.start)
+            if group.name in record.not_entered:
+                found.notes[block] = record.not_entered[group.name]
+            whole = ~np.isnan(found.values[block, : group.horizon, 0]).any(axis=1)
+            if (whole != (found.status[block] == Status.OK)).any():
+                with self.open(record.file):
                     raise ValueError(f"it does not agree with {SCORES}")
-        return outcome
+        return found

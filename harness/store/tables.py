@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from harness.arrays import Floats, Ints
+from harness.contract.forecast import Forecasts, Status
 from harness.data.calendar import Calendar
 from harness.data.panel import Group, Panel, offsets_of, unnest
 from harness.data.windows import Windows
-from harness.engine.work import Outcome, Status
 
 TEXT = pa.dictionary(pa.int32(), pa.string())
+STATUSES = [status.text for status in Status]
 
 
 def forecast_columns(levels: Sequence[float]) -> list[str]:
@@ -75,17 +76,8 @@ def write_series(path: Path, windows: Windows) -> None:
 
 def read_series(source: Any, name: str, groups: tuple[Group, ...], values: bool) -> Windows:
     """Without `values`, the panel has only its ids, groups and categories."""
-    columns = [
-        "unique_id",
-        "group",
-        "category",
-        "start",
-        "origins",
-        "origin_numbers",
-        *["values"] * values,
-    ]
     file = pq.ParquetFile(source)
-    table = file.read(columns)
+    table = file.read([name for name in file.schema_arrow.names if values or name != "values"])
     calendars = json.loads(file.metadata.metadata[b"calendars"])
     codes = pc.index_in(table["group"], pa.array([group.name for group in groups]))
     lengths, numbers = (
@@ -108,11 +100,11 @@ def read_series(source: Any, name: str, groups: tuple[Group, ...], values: bool)
     )
 
 
-def write_forecasts(path: Path, label: str, outcome: Outcome, windows: Windows) -> None:
+def write_forecasts(path: Path, label: str, forecasts: Forecasts, windows: Windows) -> None:
     """A row per step of each forecast that succeeded."""
     with writer(path, schema := forecast_schema(windows.levels)) as file:
         for group, block in windows.blocks():
-            rows = block.start + np.flatnonzero(outcome.status[block] == Status.OK)
+            rows = block.start + np.flatnonzero(forecasts.status[block] == Status.OK)
             if len(rows):
                 series, codes = np.unique(windows.series[rows], return_inverse=True)
                 columns = [
@@ -124,7 +116,7 @@ def write_forecasts(path: Path, label: str, outcome: Outcome, windows: Windows) 
                     np.tile(np.arange(1, group.horizon + 1), len(rows)),
                     *(
                         pa.array(
-                            outcome.values[rows, : group.horizon, k].ravel(), from_pandas=k > 0
+                            forecasts.values[rows, : group.horizon, k].ravel(), from_pandas=k > 0
                         )
                         for k in range(windows.shape[2])
                     ),
@@ -151,7 +143,7 @@ def positions_in(column: pa.ChunkedArray, names: Any) -> Ints:
 
 
 def find_rows(table: pa.Table, windows: Windows) -> Ints:
-    """The window of each of a table's rows: by id and origin, for we never trust the order."""
+    """The window of each of a table's rows: by id and origin, because the order may have changed."""
     series = positions_in(table["unique_id"], windows.panel.ids)
     origins = table["origin"].to_numpy()
     runs = np.flatnonzero(np.diff(series, prepend=-2) | np.diff(origins, prepend=-1))

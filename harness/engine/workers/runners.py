@@ -1,25 +1,29 @@
-"""The two ways to get a task done: in this process, or through a Dask client."""
+"""The two ways to get a chunk done: in this process, or through a Dask client."""
 
 import contextlib
 import pickle
 import queue
 import sys
 import time
-import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from harness import __version__, loading
-from harness.engine.entrants import Entrant
-from harness.engine.local_code import CarriedModules
+from harness.contract.method import Method
 from harness.engine.progress import Progress
-from harness.engine.task import POOL, Report, Task
-from harness.engine.work import built_in_code, forecast_some
-from harness.errors import HarnessError, whole_number
+from harness.engine.workers.chunk import Chunk, Reply, forecast_some
+from harness.engine.workers.pool import POOL
+from harness.errors import HarnessError, plural, whole_number
+from harness.workspace.identity import own_code
+from harness.workspace.packages import Destination, Package
 
-# Methods larger than this are sent to the cluster once, instead of with every task.
+lazy from dask.system import CPU_COUNT  # heeds a batch job's affinity mask and cgroup quota
+
+lazy from harness.engine.workers import cluster
+
+# Methods larger than this are sent to the cluster once, instead of with every chunk.
 _INLINE_BYTES = 200_000
 _MOST_LOSSES = 20
 
@@ -57,98 +61,81 @@ class Resources:
     def is_local(self) -> bool:
         return self.scheduler is None and self.client is None
 
+    @property
+    def destination(self) -> Destination:
+        if self.in_process:
+            return "this process"
+        return "this machine" if self.is_local else "other machines"
+
 
 class Runner(Protocol):
-    token: str
+    def register(self, methods: Mapping[str, Method], packages: Mapping[str, Package]) -> None:
+        """By label, the methods that the next chunks may name."""
 
     def capacity(self) -> tuple[int, int]:
-        """How many tasks can run at once, and how many to keep in flight."""
+        """How many chunks can run at once, and how many to keep in flight."""
 
-    def submit(self, ticket: int, task: Task) -> None: ...
+    def submit(self, ticket: int, chunk: Chunk) -> None: ...
 
-    def collect(self) -> Iterator[tuple[int, Report]]:
-        """The tasks that have ended, after a short wait. A lost one has an empty report."""
+    def collect(self) -> Iterator[tuple[int, Reply]]:
+        """The chunks that have ended, after a short wait. A lost one has an empty reply."""
 
 
 @contextlib.contextmanager
 def start(
-    resources: Resources, entrants: Sequence[Entrant], windows: int, progress: Progress
+    resources: Resources, token: str, kinds: set[bool], most_workers: int, progress: Progress
 ) -> Iterator[Runner]:
-    token = f"harness-{uuid.uuid4().hex[:12]}"
+    """`kinds` holds True if there are built-ins to run, and False if there are other methods."""
     with contextlib.ExitStack() as stack:
         if resources.in_process:
             stack.callback(setattr, loading, "announce", loading.announce)
             loading.announce = progress.kernels
-            yield InProcess(token, entrants)
+            yield InProcess()
             return
         stack.callback(POOL.end, token)
-        workers = min(resources.workers or _count_cores(), windows)
-        if resources.is_local:
-            # Started first, the children do their imports while we do Dask's.
-            for kind in {entrant.method.built_in for entrant in entrants}:
-                for _ in range(workers):
-                    POOL.warm_up(token, kind)
-        from harness.engine import cluster
-
         client = resources.client
         if resources.is_local:
+            workers = min(resources.workers or CPU_COUNT, most_workers)
+            for built_in in kinds:  # started first, the children import while we import Dask
+                for _ in range(workers):
+                    POOL.warm_up(token, built_in)
             client = stack.enter_context(cluster.local_client(workers))
             link = f" Dashboard: {client.dashboard_link}" if cluster.has_dashboard() else ""
-            progress.say(f"Local Dask cluster, {workers} worker{'s' * (workers > 1)}.{link}")
+            progress.say(f"Local Dask cluster, {plural(workers, 'worker')}.{link}")
         elif client is None:
             client = stack.enter_context(cluster.remote_client(str(resources.scheduler)))
-        runner = OnDask(token, entrants, client, progress)
+        runner = OnDask(token, client, progress)
         stack.callback(runner.close, remote=not resources.is_local)
         if not resources.is_local:
             runner.await_workers(resources.wait)
         yield runner
 
 
-def _count_cores() -> int:
-    from dask.system import CPU_COUNT  # heeds a batch job's affinity mask and cgroup quota
-
-    return int(CPU_COUNT)
-
-
 class InProcess:
-    def __init__(self, token: str, entrants: Sequence[Entrant]) -> None:
-        self.token = token
-        self._methods = {
-            e.method.label: (e.method, CarriedModules(e.parcel.sources, e.method.modules))
-            for e in entrants
-        }
-        self._waiting: list[tuple[int, Task]] = []
+    def register(self, methods: Mapping[str, Method], packages: Mapping[str, Package]) -> None:
+        self._methods = methods
 
     def capacity(self) -> tuple[int, int]:
         return 1, 1
 
-    def submit(self, ticket: int, task: Task) -> None:
-        self._waiting.append((ticket, task))
+    def submit(self, ticket: int, chunk: Chunk) -> None:
+        self._waiting = ticket, chunk
 
-    def collect(self) -> Iterator[tuple[int, Report]]:
-        ticket, task = self._waiting.pop()
-        report = Report()
-        for label, positions in task.positions.items():
-            method, modules = self._methods[label]
-            started = time.monotonic()
-            with modules.active(), contextlib.redirect_stdout(sys.stderr):  # stdout is for tables
-                outcome = forecast_some(method, task.chunk, positions, task.seconds, None)
-            report.outcomes[label] = outcome
-            report.seconds[label] = time.monotonic() - started
-        yield ticket, report
+    def collect(self) -> Iterator[tuple[int, Reply]]:
+        (ticket, chunk), reply = self._waiting, Reply()
+        for label, targets in chunk.targets.items():
+            method, started = self._methods[label], time.monotonic()
+            with contextlib.redirect_stdout(sys.stderr):  # stdout is for tables
+                reply.answers[label] = forecast_some(method, chunk, targets, chunk.seconds, None)
+            reply.seconds[label] = time.monotonic() - started
+        yield ticket, reply
 
 
 class OnDask:
-    def __init__(
-        self, token: str, entrants: Sequence[Entrant], client: Any, progress: Progress
-    ) -> None:
+    def __init__(self, token: str, client: Any, progress: Progress) -> None:
         self.token, self._client, self._progress = token, client, progress
         self._mismatch, self._entry, self._end = _worker_functions(token)
-        self._parcels: Any = {e.method.label: pickle.dumps(e.parcel) for e in entrants}
-        if sum(map(len, self._parcels.values())) > _INLINE_BYTES:
-            self._parcels = client.submit(
-                pickle.loads, pickle.dumps(self._parcels), key=f"{token}-methods"
-            )
+        self._registered = 0
         self._futures: dict[int, Any] = {}
         self._ended: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._news: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
@@ -156,6 +143,15 @@ class OnDask:
         self._unfit: set[str] = set()
         self._counted, self._losses = -1e9, 0
         client.subscribe_topic(token, lambda event: self._news.put(event[1]))
+
+    def register(self, methods: Mapping[str, Method], packages: Mapping[str, Package]) -> None:
+        self._packages: Any = {label: pickle.dumps(each) for label, each in packages.items()}
+        if sum(map(len, self._packages.values())) > _INLINE_BYTES:
+            self._registered += 1
+            key = f"{self.token}-methods-{self._registered}"
+            with self._talking():
+                pickled = pickle.dumps(self._packages)
+                self._packages = self._client.submit(pickle.loads, pickled, key=key)
 
     def await_workers(self, seconds: float) -> None:
         """Refuse a cluster with no workers, or with any that would not give our numbers."""
@@ -185,9 +181,7 @@ class OnDask:
                 f"{cause}. Install this copy of forecast-harness ({__version__}) "
                 "under the same Python on every worker, and restart them."
             )
-        self._progress.say(
-            f"Dask cluster at {address}, {len(answers)} worker{'s' * (len(answers) != 1)}."
-        )
+        self._progress.say(f"Dask cluster at {address}, {plural(len(answers), 'worker')}.")
 
     def capacity(self) -> tuple[int, int]:
         if time.monotonic() > self._counted + 1:
@@ -199,21 +193,20 @@ class OnDask:
         slots = max(sum(self._threads.values()), 1)
         return slots, 2 * slots
 
-    def submit(self, ticket: int, task: Task) -> None:
+    def submit(self, ticket: int, chunk: Chunk) -> None:
         only = {"workers": list(self._threads), "allow_other_workers": True} if self._unfit else {}
-        with self._talking(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")  # a panel cannot be split
+        with self._talking():
             future = self._futures[ticket] = self._client.submit(
                 self._entry,
-                pickle.dumps(task, pickle.HIGHEST_PROTOCOL),
-                self._parcels,
+                pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL),
+                self._packages,
                 key=(self.token, ticket),
                 priority=-ticket,
                 **only,
             )
         future.add_done_callback(lambda _: self._ended.put(ticket))
 
-    def collect(self) -> Iterator[tuple[int, Report]]:
+    def collect(self) -> Iterator[tuple[int, Reply]]:
         while not self._news.empty():
             stage, label, series, seconds = self._news.get()
             if stage == "ready":
@@ -222,7 +215,7 @@ class OnDask:
                 self._progress.kernels(stage)
         with contextlib.suppress(queue.Empty):
             ticket = self._ended.get(timeout=0.25)
-            yield ticket, self._report(self._futures.pop(ticket))
+            yield ticket, self._reply(self._futures.pop(ticket))
 
     def close(self, remote: bool) -> None:
         """Stop our own tasks and children, and leave the cluster as we found it."""
@@ -234,7 +227,7 @@ class OnDask:
                 if remote:
                     self._client.run(self._end, on_error="ignore", callback_timeout=2)
 
-    def _report(self, future: Any) -> Report:
+    def _reply(self, future: Any) -> Reply:
         try:
             answer = future.result()
         except Exception as error:
@@ -242,7 +235,7 @@ class OnDask:
             self._losses += 1
             if self._losses > _MOST_LOSSES or self._client.status != "running":
                 raise _lost_cluster(error) from error
-            return Report()
+            return Reply()
         if isinstance(answer, bytes):
             self._losses = 0
             return pickle.loads(answer)
@@ -251,12 +244,14 @@ class OnDask:
             self._progress.say(f"Not using worker {worker}, which joined late: {cause}.")
             self._unfit.add(worker)
             self._counted = -1e9
-        return Report()
+        return Reply()
 
     @contextlib.contextmanager
     def _talking(self) -> Iterator[None]:
         try:
-            yield
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")  # a panel cannot be split
+                yield
         except Exception as error:
             raise _lost_cluster(error) from error
 
@@ -264,18 +259,18 @@ class OnDask:
 def _lost_cluster(error: Exception) -> HarnessError:
     return HarnessError(
         f"The Dask cluster stopped doing our tasks ({type(error).__name__}: {error}). "
-        "The work done so far is stored: mend the cluster, and run again with --resume."
+        "The work done so far is stored: fix the cluster, and run again with --resume."
     )
 
 
 def _worker_functions(token: str) -> tuple[Callable[..., Any], ...]:
     """Inner functions travel by value. One sent by name kills a worker that cannot import it."""
-    ours = (sys.version_info[:2], __version__, built_in_code())
+    ours = (sys.version_info[:2], __version__, own_code())
 
     def mismatch() -> str | None:
         try:
             from harness import __version__ as version
-            from harness.engine.work import built_in_code as code
+            from harness.workspace.identity import own_code as code
         except ImportError as error:
             return f"it has no working forecast-harness ({error})"
         if (sys.version_info[:2], version, code()) != ours:
@@ -284,18 +279,18 @@ def _worker_functions(token: str) -> tuple[Callable[..., Any], ...]:
             )
         return None
 
-    def entry(task: bytes, parcels: dict[str, bytes]) -> bytes | tuple[str, str]:
+    def entry(chunk: bytes, packages: dict[str, bytes]) -> bytes | tuple[str, str]:
         from distributed import get_worker
 
         if cause := mismatch():
             time.sleep(1)  # or it would race through tasks that others can do
             return get_worker().address, cause
-        from harness.engine.task import perform
+        from harness.engine.workers.pool import perform
 
-        return perform(task, parcels, get_worker())
+        return perform(chunk, packages, get_worker())
 
     def end() -> None:
-        if module := sys.modules.get("harness.engine.task"):
+        if module := sys.modules.get("harness.engine.workers.pool"):
             module.POOL.end(token)
 
     return mismatch, entry, end

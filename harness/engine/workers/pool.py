@@ -6,40 +6,24 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from harness.arrays import Ints
-from harness.engine.entrants import Parcel
-from harness.engine.guard import Guard, Limits, Lost
-from harness.engine.work import Chunk, Outcome, Status
+from harness.contract.forecast import Status
+from harness.engine.workers.chunk import Answer, Chunk, Reply
+from harness.engine.workers.guard import Guard, Limits, Lost
 from harness.loading import Stage
+from harness.workspace.packages import Package
+
+lazy from distributed.system import MEMORY_LIMIT
 
 SLOW_SECONDS = 60.0  # a forecast that has run this long is named in the progress display
 # A child with no work for this long is ended: its driver may have died without a word.
 _IDLE_SECONDS = 5.0
 _NEWS_SECONDS = 2.0
-
-
-@dataclass(frozen=True)
-class Task:
-    run: str  # a token: children serve one run, so nothing stale survives in them
-    chunk: Chunk
-    positions: dict[str, Ints]  # by label: the chunk's windows that the method still owes
-    seconds: float  # after this long, hand back what is done
-    timeout: float | None
-
-
-@dataclass
-class Report:
-    """By label: the outcome at its positions, which may be partly pending, and the time taken."""
-
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
-    seconds: dict[str, float] = field(default_factory=dict)
-    output: str = ""
 
 
 class Cancelled(Exception):
@@ -81,7 +65,7 @@ class Pool:
                 threading.Thread(target=self._reap, daemon=True).start()
 
     def end(self, run: str) -> None:
-        """Close the run's idle children; those at work notice, and are closed by their tasks."""
+        """Close the run's idle children; those at work notice, and are closed by their threads."""
         self._ended.add(run)
         self._close_stale()
 
@@ -95,10 +79,8 @@ class Pool:
         with self._lock:
             for (run, _), idle in self._idle.items():
                 for guard in list(idle):
-                    if (
-                        self.has_ended(run)
-                        or now > self._idle_since.get(guard, now) + _IDLE_SECONDS
-                    ):
+                    since = self._idle_since.get(guard, now)
+                    if self.has_ended(run) or now > since + _IDLE_SECONDS:
                         idle.remove(guard)
                         stale.append(guard)
             left = any(self._idle.values())
@@ -111,77 +93,64 @@ class Pool:
 POOL = Pool()
 
 
-def perform(pickled_task: bytes, pickled_parcels: dict[str, bytes], worker: Any) -> bytes:
+def perform(pickled_chunk: bytes, pickled_packages: dict[str, bytes], worker: Any) -> bytes:
     """Runs in a thread of `worker`. Bytes in and out, so that a scheduler needs no harness."""
-    task: Task = pickle.loads(pickled_task)
+    chunk: Chunk = pickle.loads(pickled_chunk)
     state = worker.state.tasks[worker.get_current_task()]
-    limits = Limits(task.timeout, worker.memory_manager.memory_limit or _most_memory())
-    report, began, told = Report(), time.monotonic(), 0.0
-    for label, positions in task.positions.items():
-        parcel: Parcel = pickle.loads(pickled_parcels[label])
+    limits = Limits(chunk.timeout, worker.memory_manager.memory_limit or int(0.9 * MEMORY_LIMIT))
+    reply, deadline, told = Reply(), time.monotonic() + chunk.seconds, 0.0
+    for label in chunk.targets:
 
         def watch(stage: Stage, position: int, seconds: float, label: str = label) -> None:
             nonlocal told
-            if (
-                POOL.has_ended(task.run)
-                or state.state == "cancelled"
-                or worker.status.name.startswith("clos")
-            ):
+            is_closing = worker.status.name.startswith("clos")
+            if POOL.has_ended(chunk.run) or state.state == "cancelled" or is_closing:
                 raise Cancelled
             slow = stage == "compiling" or seconds > SLOW_SECONDS
             if slow and time.monotonic() > told + _NEWS_SECONDS:
                 told = time.monotonic()
-                worker.log_event(task.run, [stage, label, task.chunk.ids[position], seconds])
+                worker.log_event(chunk.run, [stage, label, chunk.request.ids[position], seconds])
 
-        started = time.monotonic()
-        if started > began + task.seconds:
+        if (started := time.monotonic()) > deadline:
             break
-        outcome, output = _forecast(task, parcel, positions, limits, began + task.seconds, watch)
-        report.outcomes[label] = outcome
-        report.seconds[label] = time.monotonic() - started
-        report.output = report.output or output
-    return pickle.dumps(report, pickle.HIGHEST_PROTOCOL)
-
-
-def _most_memory() -> int:
-    from distributed.system import MEMORY_LIMIT
-
-    return int(0.9 * MEMORY_LIMIT)
+        package = pickle.loads(pickled_packages[label])
+        reply.answers[label], output = _forecast(chunk, package, limits, deadline, watch)
+        reply.seconds[label] = time.monotonic() - started
+        reply.output = reply.output or output
+    return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
 
 
 def _forecast(
-    task: Task,
-    parcel: Parcel,
-    positions: Ints,
+    chunk: Chunk,
+    package: Package,
     limits: Limits,
     deadline: float,
     watch: Callable[[Stage, int, float], None],
-) -> tuple[Outcome, str]:
-    """One method's outcome, pending where time ran out, and the start of what it printed."""
-    outcome, output = task.chunk.blank(len(positions)), b""
+) -> tuple[Answer, str]:
+    """One method's forecasts, pending where time ran out, and the start of what it printed."""
+    targets = chunk.targets[package.label]
+    found, output = chunk.blank(len(targets)), b""
+    files: dict[str, str] = {}
 
     def attempt(rows: Ints, new_child: bool) -> None:
         nonlocal output
-        asked = positions[rows]
-        with POOL.borrow(task.run, parcel.built_in, new_child) as guard:
-            part = guard.request(
-                parcel,
-                task.chunk,
-                asked,
-                limits,
-                lambda stage, at, spent: watch(stage, asked[at], spent),
+        asked = targets[rows]
+        with POOL.borrow(chunk.run, package.built_in, new_child) as guard:
+            part, read = guard.ask(
+                package, chunk, asked, limits, lambda stage, i, s: watch(stage, asked[i], s)
             )
-            outcome[rows[: len(part)]], output = part, output or guard.first_output
+            found[rows[: len(part)]], output = part, output or guard.first_output
+            files.update(read | files)
 
-    waiting, singly = np.arange(len(positions)), False
+    waiting, singly = np.arange(len(targets)), False
     while len(waiting) and (waiting[0] == 0 or time.monotonic() < deadline or singly):
         try:
             attempt(asked := waiting[:1] if singly else waiting, new_child=False)
         except Lost as lost:
-            if parcel.batch and len(asked) > 1:  # to find the series that is to blame
+            if package.batch and len(asked) > 1:  # to find the series that is to blame
                 singly = True
                 continue
-            suspect = asked if parcel.panel else waiting[lost.position or 0 :][:1]
+            suspect = asked if package.panel else waiting[lost.position or 0 :][:1]
             try:
                 if lost.status == Status.TIMEOUT:
                     raise
@@ -189,6 +158,6 @@ def _forecast(
                 # pinned on this one only if it happens again, alone in a new child.
                 attempt(suspect, new_child=True)
             except Lost as verdict:
-                outcome[suspect] = task.chunk.blank(len(suspect), verdict.status, verdict.message)
-        waiting = np.flatnonzero(outcome.status == Status.PENDING)
-    return outcome, output.decode(errors="replace")
+                found[suspect] = chunk.blank(len(suspect), verdict.status, verdict.message)
+        waiting = np.flatnonzero(found.status == Status.PENDING)
+    return Answer(found, files), output.decode(errors="replace")

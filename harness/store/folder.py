@@ -9,43 +9,30 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 from harness.errors import HarnessError
 from harness.files import sync, write_json
-
-FORMAT = "forecast-harness run"
-FORMAT_VERSION = 1
+from harness.store.manifest import FORMAT, FORMAT_VERSION, Manifest
 
 MANIFEST = "run.json"
 LEADERBOARD, SCORES, FAILURES = "leaderboard.parquet", "scores.parquet", "failures.parquet"
 SERIES, FORECASTS, BASELINES = "series.parquet", "forecasts", "baselines"
 BASELINE_SCORES = f"{BASELINES}/scores.parquet"
 _TABLES = (LEADERBOARD, SCORES, FAILURES, SERIES, BASELINE_SCORES)
-_OPTIONAL_IN_PROTOCOL = ("targets", "windows")  # a folder of this format may lack them
-
-Manifest = dict[str, Any]
 
 
 def files_of(manifest: Manifest) -> list[str]:
-    """Everything in the folder that a run wrote, but for run.json and unfinished work."""
-    return [*_TABLES, *(record["file"] for record in manifest["methods"].values())]
-
-
-def is_partial(manifest: Manifest) -> bool:
-    """Whether only some of the data set's series are scored."""
-    limit, targets = (manifest["protocol"][key] for key in ("limit", "targets"))
-    return bool(limit or (targets and len(targets) < manifest["data"]["n_series"]))
+    """Everything in the folder that a run wrote, except run.json and unfinished work."""
+    return [*_TABLES, *(record.file for record in manifest.methods.values())]
 
 
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.work = path / ".work"
-        self.journal = self.work / "methods"
-        self.members = path / ".members"  # a cache, of what combinations are made from
+        self.parts = self.work / "methods"
         self._ready = self.work / "ready"
 
     def read_manifest(self) -> Manifest | None:
@@ -53,20 +40,20 @@ class Folder:
         if not file.exists():
             return None
         try:
-            manifest: Manifest = json.loads(file.read_bytes())
-            ours, version = manifest["format"] == FORMAT, manifest["format_version"]
+            content = json.loads(file.read_bytes())
+            ours, version = content["format"] == FORMAT, content["format_version"]
+            manifest = Manifest.from_json(content) if version <= FORMAT_VERSION else None
         except ValueError, KeyError, TypeError:
             ours = False
         if not ours:
             raise HarnessError(
                 f"{file} is damaged, or was not written by a run. Choose another folder."
             )
-        if version > FORMAT_VERSION:
+        if manifest is None:
             raise HarnessError(
                 f"{self.path} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade forecast-harness."
             )
-        manifest["protocol"] = dict.fromkeys(_OPTIONAL_IN_PROTOCOL) | manifest["protocol"]
         return manifest
 
     @contextmanager
@@ -95,26 +82,16 @@ class Folder:
     def start(self, manifest: Manifest) -> None:
         """Begin an empty run, in place of any that is here. Other files are left alone."""
         if old := self.read_manifest():
-            shutil.rmtree(self.members, ignore_errors=True)
             self.stage()
             self.commit(manifest, remove=files_of(old), finished=None)
             return
-        names = (
-            LEADERBOARD,
-            SCORES,
-            FAILURES,
-            SERIES,
-            FORECASTS,
-            BASELINES,
-            self.work.name,
-            self.members.name,
-        )
+        names = LEADERBOARD, SCORES, FAILURES, SERIES, FORECASTS, BASELINES, self.work.name
         if taken := [name for name in names if (self.path / name).exists()]:
             raise HarnessError(
                 f"{self.path} has no run.json, so its {taken[0]} is not ours to replace. "
                 "Move it away, or choose another --out."
             )
-        write_json(self.path / MANIFEST, manifest)
+        write_json(self.path / MANIFEST, manifest.as_json())
 
     def stage(self) -> Path:
         staged = self.work / "staged"
@@ -123,15 +100,16 @@ class Folder:
         return staged
 
     def commit(self, manifest: Manifest, remove: list[str], finished: list[str] | None) -> None:
-        """Make the staged files current, and delete the `finished` journal folders (None: all)."""
+        """Make the staged files current, and delete the `finished` methods' parts (None: all)."""
         staged = self.work / "staged"
         for file in staged.rglob("*.parquet"):
             sync(file)
         remove = [name for name in remove if not (staged / name).exists()]
         write_json(staged / ".plan", {"remove": remove, "finished": finished})
-        write_json(staged / MANIFEST, manifest)
+        write_json(staged / MANIFEST, manifest.as_json())
         staged.rename(self._ready)
         self._move_in()
+        shutil.rmtree(self.path / ".members", ignore_errors=True)  # a cache that 0.2.0 kept
 
     def _move_in(self) -> None:
         """Each step can be repeated, so this may be cut short anywhere."""
@@ -144,10 +122,10 @@ class Folder:
                 target.parent.mkdir(exist_ok=True)
                 file.replace(target)
             for name in [""] if plan["finished"] is None else plan["finished"]:
-                shutil.rmtree(self.journal / name, ignore_errors=True)
+                shutil.rmtree(self.parts / name, ignore_errors=True)
             (self._ready / MANIFEST).replace(self.path / MANIFEST)
         shutil.rmtree(self._ready, ignore_errors=True)
-        for folder in (self.journal, self.work, self.path / FORECASTS, self.path / BASELINES):
+        for folder in (self.parts, self.work, self.path / FORECASTS, self.path / BASELINES):
             with suppress(OSError):
                 folder.rmdir()
 

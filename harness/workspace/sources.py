@@ -1,16 +1,13 @@
-"""The user's own modules, not installed ones: finding them, and importing them elsewhere."""
+"""Finding the user's own modules, as opposed to installed ones, and reading their source."""
 
 import dis
 import functools
-import importlib.abc
 import importlib.machinery
 import importlib.util
-import linecache
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import NamedTuple
@@ -18,12 +15,17 @@ from typing import NamedTuple
 
 class Source(NamedTuple):
     path: str
-    text: str
+    text: bytes
+
+    @classmethod
+    def read(cls, file: Path) -> Source:
+        """A package with no __init__.py gets an empty one."""
+        return cls(str(file.absolute()), file.read_bytes() if file.exists() else b"")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def is_local(path: str) -> bool:
-    """Whether a module's file lies outside Python's folders, the installed packages and ours."""
+    """Whether a file lies outside Python's folders, the installed packages and ours."""
     folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     file = Path(path).resolve()
     installed = {"site-packages", "dist-packages"} & set(file.parts)
@@ -34,7 +36,7 @@ def is_local(path: str) -> bool:
 
 
 def loaded_modules() -> dict[str, ModuleType]:
-    """The local modules now imported, but for packages with compiled parts, which cannot travel."""
+    """The local modules now imported, except packages with compiled parts, which cannot travel."""
     files = {
         name: file
         for name, module in list(sys.modules.items())
@@ -71,10 +73,9 @@ def collect_sources(names: set[str], folders: Sequence[str]) -> dict[str, Source
     while waiting := names - seen:
         seen.add(name := waiting.pop())
         for module, file in _files_of(name, folders).items():
-            text = importlib.util.decode_source(file.read_bytes()) if file.exists() else ""
-            sources[module] = Source(str(file), text)
+            sources[module] = Source.read(file)
             try:
-                names |= imports_in(compile(text, file, "exec", dont_inherit=True))
+                names |= imports_in(compile(sources[module].text, file, "exec", dont_inherit=True))
             except SyntaxError:
                 continue  # the method will say so, if it does import this
     return dict(sorted(sources.items()))
@@ -110,62 +111,3 @@ def _files_of(name: str, folders: Sequence[str]) -> dict[str, Path]:
 
 def _root(name: str) -> str:
     return name.partition(".")[0]
-
-
-def stray_sources(names: Iterable[str], folders: Sequence[str]) -> list[str]:
-    """The text of nearby files that imports we cannot find may mean, once sys.path is extended."""
-    lost = [n for n in sorted(names) if n not in sys.modules and not _find(n, folders)]
-    patterns = [
-        f"{up}*/{down}{name}{end}"
-        for name in lost
-        for up, down in (("", ""), ("", "*/"), ("../", ""))
-        for end in (".py", "/**/*.py")
-    ]
-    files = {
-        file
-        for folder in {".", *folders}
-        for pattern in patterns
-        for file in Path(folder).glob(pattern)
-    }
-    return sorted(file.read_text(encoding="utf-8", errors="replace") for file in files)
-
-
-class CarriedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """One method's local modules, importable while that method runs: some as they were when it
-    was sent, and the rest from their source. So two entrants may each have a `utils.py`.
-    """
-
-    def __init__(self, sources: dict[str, Source], modules: Mapping[str, ModuleType]) -> None:
-        self._sources, self._names = sources, {*sources, *modules}
-        self._imported = dict(modules)
-
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        displaced = self._swap(self._imported)
-        sys.meta_path.insert(0, self)
-        try:
-            yield
-        finally:
-            sys.meta_path.remove(self)
-            self._imported = self._swap(displaced)
-
-    def _swap(self, modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
-        removed = {name: sys.modules.pop(name) for name in self._names if name in sys.modules}
-        sys.modules.update(modules)
-        return removed
-
-    def find_spec(
-        self, name: str, *_: object, **__: object
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name not in self._sources:
-            return None
-        path = self._sources[name].path
-        package = Path(path).name == "__init__.py"
-        spec = importlib.machinery.ModuleSpec(name, self, origin=path, is_package=package)
-        spec.has_location = True
-        return spec
-
-    def exec_module(self, module: ModuleType) -> None:
-        path, text = self._sources[module.__name__]
-        linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
-        exec(compile(text, path, "exec", dont_inherit=True), vars(module))

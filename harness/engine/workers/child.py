@@ -1,6 +1,6 @@
 """The process in which methods run, so that one that hangs or crashes takes nothing with it.
 
-It reads pickled requests from standard input and writes a reply to each. What it is doing right
+It reads pickled questions from standard input and writes an answer to each. What it is doing right
 now stands in a small file that its guard has mapped too, and outlives a crash.
 """
 
@@ -19,20 +19,27 @@ from pathlib import Path
 from typing import Any, get_args
 
 from harness import kernels, loading
-from harness.engine.work import SINCE, Chunk, Status, clip, forecast_some
+from harness.contract.forecast import Status
+from harness.contract.method import Method
+from harness.engine.workers.chunk import SINCE, Answer, Chunk, clip, exiting_forks, forecast_some
+from harness.workspace.packages import Package
+
+lazy import fcntl
+
+lazy import psutil
 
 STAGE = 2  # the marker's third number: a position in STAGES
 STAGES: tuple[loading.Stage, ...] = get_args(loading.Stage)
 MARKER_BYTES = 24
 
-# Replies come at least this often, which bounds what a crash makes us repeat.
+# Answers come at least this often, which bounds what a crash makes us repeat.
 _SLICE_SECONDS = 0.25
 
 
 def main(marker_path: str, parent: int, lifeline: int, preload: bool) -> None:
     # Keep the pipes to ourselves: methods may print, or read their input.
-    requests = os.fdopen(os.dup(0), "rb")
-    replies = os.fdopen(os.dup(1), "wb")
+    questions = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     with Path(marker_path).open("r+b") as file:
@@ -40,11 +47,11 @@ def main(marker_path: str, parent: int, lifeline: int, preload: bool) -> None:
     with contextlib.suppress(OSError):
         Path(marker_path).unlink()
     _follow(parent, lifeline)
-    faulthandler.enable(all_threads=False)
+    faulthandler.enable(all_threads=False, c_stack=False)
 
     def announce(stage: loading.Stage) -> None:
         marker[SINCE], marker[STAGE] = time.monotonic(), STAGES.index(stage)
-        # Importing numba makes objects that live for ever, which are not worth looking over.
+        # Importing numba makes objects that live for ever, so the collector can skip them.
         if stage == "loading":
             gc.disable()
         elif stage == "ready":
@@ -55,36 +62,45 @@ def main(marker_path: str, parent: int, lifeline: int, preload: bool) -> None:
     if preload:  # while the driver is still starting its cluster
         kernels.jit.start_numba()
     chunk: Chunk
-    opened = {}
+    opened: dict[str, Method | str] = {}
     while True:
         try:
-            label, parcel, new_chunk, positions = pickle.load(requests)
+            number, label, package, new_chunk, targets = pickle.load(questions)
         except EOFError:
             return
         chunk = new_chunk or chunk  # noqa: F821
-        if parcel is not None:
-            try:
-                opened[label] = parcel.open()
-            except Exception as error:
-                cause = "".join(traceback.format_exception_only(error)).strip()
-                opened[label] = clip(f"The worker could not load {label}: {cause}")
-        if isinstance(opened[label], str):
-            outcome = chunk.blank(len(positions), Status.ERROR, opened[label])
+        if package is not None:
+            opened[label] = _open(package, spare_folder(marker_path))
+        if isinstance(method := opened[label], str):
+            answer = Answer(chunk.blank(len(targets), Status.ERROR, method), {})
         else:
-            method, modules = opened[label]
             if "numba" in sys.modules:
                 kernels.jit.discount_all_compiling()
-            with modules.active():
-                outcome = forecast_some(method, chunk, positions, _SLICE_SECONDS, marker)
-        pickle.dump(outcome, replies, pickle.HIGHEST_PROTOCOL)
-        replies.flush()
+            answer = forecast_some(method, chunk, targets, _SLICE_SECONDS, marker)
+        pickle.dump((number, answer), answers, pickle.HIGHEST_PROTOCOL)
+        answers.flush()
+
+
+def spare_folder(marker_path: str) -> Path:
+    """For copies of the user's files. The guard removes it."""
+    return Path(f"{marker_path}-files")
+
+
+def _open(package: Package, folder: Path) -> Method | str:
+    """The method, or why it could not be had."""
+    try:
+        with exiting_forks():
+            return package.open(folder)
+    except (Exception, SystemExit) as error:
+        cause = "".join(traceback.format_exception_only(error)).strip()
+        if isinstance(error, OSError):
+            cause += ". To send a file to the workers, declare it: @harness.method(files=[...])."
+        return clip(f"The worker could not load {package.label}: {cause}")
 
 
 def _follow(parent: int, lifeline: int) -> None:
     """Die when the parent does, however it dies; and be the one to go if memory runs out."""
     if sys.platform == "linux":
-        import fcntl
-
         # The kernel kills our whole process group when the parent's end of this pipe closes. That
         # needs no help from us, which matters while native code holds the GIL.
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
@@ -97,8 +113,6 @@ def _follow(parent: int, lifeline: int) -> None:
         return
 
     def watch() -> None:
-        import psutil
-
         while psutil.pid_exists(parent):
             time.sleep(1)
         os._exit(1)

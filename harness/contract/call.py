@@ -1,0 +1,202 @@
+"""The one place that calls a method: for a run, for `harness.forecast` and for a wrapper."""
+
+import random
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from harness.arrays import Floats, Ints
+from harness.contract import checks, gaps
+from harness.contract.forecast import Forecast
+from harness.contract.inputs import Covariates, Members
+from harness.contract.method import Method
+from harness.contract.request import Request
+from harness.errors import tolerating_failure
+
+
+def call(method: Method, request: Request) -> Generator[Forecast | BaseException]:
+    """For each target in turn: its checked forecast, or what the method raised."""
+    result: Any
+    with _isolated(method):
+        if method.panel:
+            yield from _call_panel(method, request)
+            return
+        needs_members = bool(method.schedule) and request.members is None
+        horizon, levels, has_gaps = request.horizon, len(request.levels), request.has_gaps
+        for i in request.targets:
+            try:
+                if needs_members or (has_gaps[i] and not method.missing):
+                    [result] = _forecast(method, request.only([i]))
+                else:  # the same, without the cost of a request for each series
+                    result = _invoke(method, request, i)
+                    result = checks.checked(result, horizon, levels, method.label)
+            except BaseException as error:
+                result = error
+            yield result
+
+
+def forecast_one(method: Method, request: Request) -> Forecast:
+    """The checked forecast for a request with one series. The method's exceptions pass through."""
+    if method.built_in:
+        return _forecast(method, request)[0]
+    with _isolated(method):
+        return _forecast(method, request)[0]
+
+
+def backtest(method: Method, request: Request, lags: Ints) -> Floats:
+    """For one series: point forecasts from so many steps before its origin, a row for each lag.
+
+    A row is NaN where nothing had been observed, or the method failed: it may need more history.
+    """
+    y, points = request.histories[0], np.full((len(lags), request.horizon), np.nan)
+    for row in np.flatnonzero(len(y) - lags > gaps.leading(y)).tolist():
+        with tolerating_failure():
+            points[row] = forecast_one(method, request.earlier(int(lags[row]))).point
+    return points
+
+
+def own_traceback(error: BaseException) -> TracebackType | None:
+    """The traceback from the method's own code on."""
+    entry = error.__traceback__
+    while entry and entry.tb_frame.f_code is not _invoke.__code__:
+        entry = entry.tb_next
+    return entry.tb_next if entry else error.__traceback__
+
+
+@contextmanager
+def keeping_generators() -> Iterator[None]:
+    """Put NumPy's and Python's global generators back as they were."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)  # noqa: NPY002
+        random.setstate(python_state)
+
+
+@contextmanager
+def _isolated(method: Method) -> Iterator[None]:
+    if method.built_in:
+        yield
+        return
+    with keeping_generators(), method.scope:
+        yield
+
+
+def _call_panel(method: Method, request: Request) -> Iterator[Forecast | BaseException]:
+    results: Sequence[Forecast | BaseException]
+    try:
+        results = _forecast(method, request.only(request.targets) if method.batch else request)
+    except BaseException as error:
+        results = [error] * len(request.targets)
+    if method.batch and len(results) > 1 and isinstance(results[0], Exception | SystemExit):
+        for i in request.targets:  # to find the series that is to blame
+            yield from _call_panel(method, request._replace(targets=[i]))
+    else:
+        yield from results
+
+
+def _forecast(method: Method, request: Request) -> list[Forecast]:
+    """Call the method once, for a panel or for the request's only series."""
+    if method.schedule and request.members is None:
+        request = request._replace(members=_members(method, request))
+    if not method.missing and any(request.has_gaps):
+        return _forecast_filled(method, request)
+    horizon, levels, targets = request.horizon, len(request.levels), request.targets
+    result = _invoke(method, request, 0)
+    if not method.panel:
+        return [checks.checked(result, horizon, levels, method.label)]
+    # A method that does not ask for the targets forecasts every series.
+    answered = targets if "targets" in method.supplied else range(len(request.ids))
+    rows = checks.rows_of(result, len(answered), horizon, levels, method.label)
+    found = dict(zip(answered, rows, strict=True))
+    return [
+        checks.checked(found[i], horizon, levels, f"For series {request.ids[i]}, {method.label}")
+        for i in targets
+    ]
+
+
+def _forecast_filled(method: Method, request: Request) -> list[Forecast]:
+    filled = request.filled()
+    forecasts = _forecast(method, filled)
+    for i, forecast in zip(request.targets, forecasts, strict=True):
+        steps = slice(filled.steps_cut[i], filled.steps_cut[i] + request.horizon)
+        point = forecast.point = forecast.point[steps]
+        if forecast.quantiles is None:
+            continue
+        quantiles = forecast.quantiles = forecast.quantiles[steps]
+        observed = np.count_nonzero(~np.isnan(request.histories[i])) / len(filled.histories[i])
+        if observed < 1 and method.built_in and not method.schedule:
+            # Filled values have no errors of their own, so variances are that much too small.
+            wider = point[:, None] + (quantiles - point[:, None]) / np.sqrt(observed)
+            forecast.quantiles = np.where(quantiles[:, :1] >= 0, wider.clip(0), wider)
+    return forecasts
+
+
+def _members(method: Method, request: Request) -> Members:
+    """For one series that the engine has not supplied with its members' forecasts."""
+    y, lags = request.histories[0], method.backtest_lags(request.horizon)
+    size = np.array([len(y)])
+    names = tuple(member.label for member in method.members)
+    members = Members.blank(names, lags, y, size, size, request.horizon, len(request.levels))
+    for m, member in enumerate(method.members):
+        forecast = forecast_one(member, request)
+        members.forecasts[0, m], members.models[0, m] = forecast.point, forecast.model
+        if forecast.quantiles is not None:
+            members.quantiles[0, m] = forecast.quantiles
+        members.backtests[0, :, m] = backtest(member, request, lags)
+    return members
+
+
+def _invoke(method: Method, request: Request, i: int) -> Any:
+    """Call the function on series i, or a panel method on all series, with copies of its inputs."""
+    keywords, supplied = dict(method.params), method.supplied
+    if "rng" in supplied or not method.built_in:
+        seed = method.stream_seed(request.seed, request.ids[i], request.origins[i])
+        if "rng" in supplied:
+            keywords["rng"] = np.random.default_rng(seed)
+        if not method.built_in:  # many libraries draw from these, and order must not matter
+            np.random.seed(seed % 2**32)  # noqa: NPY002
+            random.seed(seed)
+    if "quantiles" in supplied:
+        keywords["quantiles"] = request.levels
+    if method.inner:
+        keywords["method"] = method.inner
+    if method.setup:
+        keywords |= method.setup_keyword()
+    if "request" in supplied:
+        keywords["request"] = request if len(request.ids) == 1 or method.panel else request.only([i])
+    if request.members is not None and "members" in supplied:
+        keywords["members"] = request.members[slice(None) if method.panel else i]
+    if method.panel:
+        given: Any = [y.copy() for y in request.histories]
+        keywords |= _panel_keywords(method, request)
+    else:
+        given = request.histories[i].copy()
+        if "covariates" in supplied:
+            keywords["covariates"] = _covariates(method, request, i)
+    return method.function(given, request.horizon, request.period, **keywords)
+
+
+def _panel_keywords(method: Method, request: Request) -> dict[str, Any]:
+    series = range(len(request.ids))
+    offered = {
+        "ids": lambda: list(request.ids),
+        "targets": lambda: np.array(request.targets, np.int64),
+        "times": lambda: [request.times_of(i).copy() for i in series],
+        "covariates": lambda: [_covariates(method, request, i) for i in series],
+    }
+    return {name: make() for name, make in offered.items() if name in method.supplied}
+
+
+def _covariates(method: Method, request: Request, i: int) -> Covariates:
+    times = request.times_of(i) if method.dated else None
+    if request.covariates is None:
+        past, future = np.empty((len(request.histories[i]), 0)), np.empty((request.horizon, 0))
+        return Covariates(past, future, times=times)
+    given, first = request.covariates[i], 0 if method.takes_predictors else request.n_predictors
+    past, future = given.past[:, first:].copy(), given.future.copy()
+    return Covariates(past, future, given.past_names[first:], given.future_names, times)

@@ -1,0 +1,95 @@
+"""What a method is asked."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harness.arrays import Floats
+from harness.contract import gaps
+from harness.contract.inputs import NO_LEVELS, Covariates, Members
+
+
+class Request(NamedTuple):
+    """Histories of one group, which of them to forecast, and the inputs that go with them.
+
+    No test value is ever put in one. A method gets copies, so one request can serve many methods.
+    """
+
+    histories: Sequence[Floats]
+    has_gaps: Sequence[bool]
+    ids: Sequence[str]
+    origins: Sequence[int]  # the number of values before each cut, in the history or before it
+    horizon: int
+    period: int
+    levels: Floats = NO_LEVELS
+    seed: int = 0
+    targets: Sequence[int] = (0,)  # positions among the histories
+    times: Sequence[Any] | None = None  # None stands for positions in the series, from 1
+    covariates: Sequence[Covariates] | None = None
+    n_predictors: int = 0  # the first so many covariates are other series of the group
+    members: Members | None = None
+    steps_cut: Sequence[int] = ()  # after `filled`: the missing values taken off each history's end
+
+    def times_of(self, i: int) -> Any:
+        if self.times is not None:
+            return self.times[i]
+        return np.arange(self.origins[i] - len(self.histories[i]), self.origins[i]) + 1
+
+    def only(self, series: Sequence[int]) -> Request:
+        """The request to forecast these series, without the others."""
+
+        def pick(column: Any) -> Any:
+            return None if column is None else [column[i] for i in series]
+
+        by_series = ("histories", "has_gaps", "ids", "origins", "times", "covariates")
+        picked = {name: pick(getattr(self, name)) for name in by_series}
+        members = None if self.members is None else self.members[list(series)]
+        return self._replace(**picked, targets=range(len(series)), members=members)
+
+    def earlier(self, lag: int) -> Request:
+        """For one series: the request for point forecasts from so many steps before its origin."""
+        length = len(self.histories[0]) - lag
+        history = self.histories[0][:length]
+        return self._replace(
+            histories=[history],
+            has_gaps=[self.has_gaps[0] and bool(np.isnan(history).any())],
+            origins=[self.origins[0] - lag],
+            levels=NO_LEVELS,
+            times=self.times and [self.times[0][:length]],
+            covariates=self.covariates and [self.covariates[0].cut(length, self.horizon)],
+        )
+
+    def filled(self) -> Request:
+        """The request for a method that takes no gaps.
+
+        Each history runs from its first observed value to its last, and is filled in between. The
+        steps missing at its end are added to the horizon, because values filled in there would
+        pass for observations. Members have already forecast across those steps, so a combination
+        keeps its horizon, and its history is filled up to their first forecast.
+        """
+        histories, spans, steps_cut = [], [], []
+        for i, y in enumerate(self.histories):
+            start, late = (gaps.leading(y), gaps.trailing(y)) if self.has_gaps[i] else (0, 0)
+            if late and self.members is not None:
+                bridged = np.append(y[start:], self.members.forecasts[i, :, 0].mean())
+                history, late = gaps.fill(bridged, self.period)[:-1], 0
+            elif np.isnan(history := y[start : len(y) - late]).any():
+                history = gaps.fill(history, self.period)
+            histories.append(history)
+            spans.append(slice(start, len(y) - late))
+            steps_cut.append(late)
+        horizon = self.horizon + max(steps_cut[i] for i in self.targets)
+        covariates = self.covariates and [
+            replace(given.cut(span.stop, horizon), past=given.past[span])
+            for given, span in zip(self.covariates, spans, strict=True)
+        ]
+        return self._replace(
+            histories=histories,
+            has_gaps=[False] * len(histories),
+            horizon=horizon,
+            times=[self.times_of(i)[span] for i, span in enumerate(spans)],
+            covariates=covariates,
+            steps_cut=steps_cut,
+        )

@@ -1,0 +1,153 @@
+"""A chunk of work, the reply to it, and the loop between them."""
+
+import os
+import time
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping, MutableSequence
+from contextlib import chdir, closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from harness import loading
+from harness.arrays import Ints
+from harness.contract.call import call, own_traceback
+from harness.contract.checks import InvalidForecast
+from harness.contract.forecast import Forecast, Forecasts, Status
+from harness.contract.inputs import Members
+from harness.contract.method import Method
+from harness.contract.request import Request
+from harness.errors import NotEntered
+
+lazy from harness.workspace import reads
+
+_LONGEST_MESSAGE = 4000
+
+# A marker says which of the targets is being forecast, and since when.
+POSITION, SINCE = 0, 1
+IDLE = -1.0
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """One request, for several methods."""
+
+    request: Request
+    targets: Mapping[str, Ints]  # by label: the series of the request that it has to forecast
+    members: Mapping[str, Members]  # by the label of their combination
+    seconds: float  # after this long, hand back what is done
+    timeout: float | None
+    run: str  # a token: children serve one run, so nothing stale survives in them
+
+    def blank(self, size: int, status: Status = Status.PENDING, note: str | None = None) -> Forecasts:
+        shape = size, self.request.horizon, 1 + len(self.request.levels)
+        return Forecasts.blank(shape, status, note)
+
+
+class Answer(NamedTuple):
+    forecasts: Forecasts  # of the targets, in order. Some may be pending, or missing at the end.
+    files_read: dict[str, str]
+
+
+@dataclass
+class Reply:
+    answers: dict[str, Answer] = field(default_factory=dict)  # by label
+    seconds: dict[str, float] = field(default_factory=dict)
+    output: str = ""
+
+
+def forecast_some(
+    method: Method, chunk: Chunk, targets: Ints, seconds: float, marker: MutableSequence[float] | None
+) -> Answer:
+    """Forecast the `targets`, from the first, for about `seconds`.
+
+    With no `marker` we are in the driver, where KeyboardInterrupt is the user's doing.
+    """
+    in_driver, marker = marker is None, marker or [0.0, 0.0]
+    found, pid = chunk.blank(len(targets), Status.OK), os.getpid()
+    points, cpu_before = found.values[:, :, 0], _cpu_seconds()
+    request = chunk.request._replace(targets=targets.tolist(), members=chunk.members.get(method.label))
+    request.levels.flags.writeable = False
+    deadline = time.monotonic() + (np.inf if method.panel else seconds)
+    with (
+        nullcontext({}) if method.built_in else reads.recording() as files_read,
+        # A method must not change the settings that other methods, or the caller, rely on.
+        warnings.catch_warnings(),
+        np.errstate(all="warn", under="ignore"),
+        chdir(Path.cwd()),
+        closing(call(method, request)) as results,
+    ):
+        for i in range(len(targets)):
+            now = marker[SINCE] = time.monotonic()
+            if now > deadline and i:
+                found = found[:i]
+                break
+            marker[POSITION] = i
+            result = next(results)
+            if not method.built_in and os.getpid() != pid:
+                _end_fork(result)
+            if isinstance(result, Forecast):
+                points[i], found.notes[i] = result.point, result.model
+                if result.quantiles is not None:
+                    found.values[i, :, 1:] = result.quantiles
+            elif in_driver and (stop := _interruption(result)):
+                raise stop
+            else:
+                found.status[i], found.notes[i] = _describe(result)
+        marker[POSITION] = IDLE
+    found.cpu_seconds[:] = (_cpu_seconds() - cpu_before) / len(found)
+    return Answer(found, files_read)
+
+
+@contextmanager
+def exiting_forks() -> Iterator[None]:
+    pid, error = os.getpid(), None
+    try:
+        yield
+    except BaseException as raised:
+        error = raised
+        raise
+    finally:
+        if os.getpid() != pid:
+            _end_fork(error)
+
+
+def _end_fork(result: object) -> None:
+    """This is a copy of the process, forked by a method. It must not answer in our place."""
+    if isinstance(result, SystemExit) and isinstance(result.code, int | None):
+        os._exit(result.code or 0)
+    os._exit(isinstance(result, BaseException))
+
+
+def _interruption(error: BaseException | None) -> KeyboardInterrupt | None:
+    while isinstance(error, SystemError):  # a signal that arrives in a kernel comes wrapped in one
+        error = error.__cause__
+    if type(error).__name__ == "BdbQuit":  # the user quit the debugger, and means the whole run
+        return KeyboardInterrupt()
+    return error if isinstance(error, KeyboardInterrupt) else None
+
+
+def _cpu_seconds() -> float:
+    """With that of the processes that methods have waited for, and without loading kernels."""
+    return time.process_time() + sum(os.times()[2:4]) - loading.cpu_seconds
+
+
+def _describe(error: BaseException) -> tuple[Status, str]:
+    if isinstance(error, NotEntered):
+        return Status.NOT_ENTERED, str(error)
+    if isinstance(error, InvalidForecast):
+        return Status.INVALID, str(error)
+    report = traceback.format_exception(type(error), error, own_traceback(error))
+    status = Status.CRASH if isinstance(error, SystemExit) else Status.ERROR
+    return status, clip("".join(report).strip())
+
+
+def clip(message: str) -> str:
+    """Keep both ends of a message too long to store for every series, as valid Unicode."""
+    half = _LONGEST_MESSAGE // 2
+    if len(message) > _LONGEST_MESSAGE:
+        message = f"{message[:half]} [...] {message[-half:]}"
+    return message.encode(errors="backslashreplace").decode()

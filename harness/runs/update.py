@@ -1,0 +1,171 @@
+"""Bringing a run folder up to date with one command: what stays, what goes and what is added."""
+
+import operator
+import uuid
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harness.contract.forecast import Status
+from harness.contract.method import Method
+from harness.contract.registry import METHODS, find_label
+from harness.data.outside import Entry
+from harness.engine.dispatch import Job
+from harness.engine.session import Session
+from harness.errors import HarnessError
+from harness.scoring import publish
+from harness.scoring.scorer import Scorer
+from harness.store.folder import Folder
+from harness.store.manifest import Manifest, Record
+from harness.store.revision import Revision
+from harness.store.snapshot import Snapshot
+from harness.store.store import Store
+from harness.threads import in_threads
+from harness.workspace.identity import built_in_code
+from harness.workspace.packages import Package, pack
+
+
+@dataclass(frozen=True)
+class Command:
+    empty: Manifest  # the run, as it would be with no methods
+    methods: Sequence[Method]
+    entries: Sequence[Entry]
+    drop: Sequence[str]
+    resume: bool
+    overwrite: bool
+
+
+def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -> bool:
+    """The caller holds the folder's lock. Returns whether all that was asked for succeeded."""
+    windows, old, say = scorer.windows, _existing_run(folder, command), session.progress.say
+    snapshot = Snapshot(folder, old or command.empty)
+    store = Store(snapshot, windows, session.resources.timeout)
+    unfinished = store.unfinished() if old else {}
+    present = {k: record for k, record in (store.finished | unfinished).items() if record.entered}
+    named = [each.label for each in (*command.methods, *command.entries)]
+    dropped = {find_label(text, [*present, *named], "method to drop:") for text in command.drop}
+    if not (named or present):
+        raise HarnessError("There is no method to run. Name one, such as 'standard'.")
+    if not command.resume:
+        _protect(store, [record for k, record in unfinished.items() if k not in dropped])
+    entries = [entry for entry in command.entries if entry.label not in dropped]
+    _refuse_namesakes(entries, store.finished | unfinished)
+
+    # Dropping a method that is being run again discards only that attempt.
+    keep_old_row = dropped & unfinished.keys() & set(snapshot.manifest.entered)
+    entered = ({*named, *present} - dropped) | keep_old_row
+    wanted = {method.label: method for method in command.methods if method.label not in dropped}
+    wanted |= {k: METHODS.built_in[k] for k in publish.baselines(command.empty.scoring)}
+    methods = {m.label: m for method in wanted.values() for m in method.all_members()} | wanted
+    packages = {label: pack(m, session.resources.destination) for label, m in methods.items()}
+
+    # Up to here, a refusal has left the folder as it was.
+    if old is None:
+        folder.start(command.empty)
+        store = Store(snapshot, windows, session.resources.timeout)
+    for label in dropped & unfinished.keys():
+        store.discard(label)
+    for label in keep_old_row:
+        say(f"Discarded the unfinished work of {label}. --drop again removes its row too.")
+    for label, method in methods.items():
+        record = _describe(method, packages, entered=label in entered and label in wanted)
+        if (reason := store.open(record, command.resume)) and record.entered and label in present:
+            say(f"Running {label} again: {reason}.")
+
+    try:
+        todo = {label: method for label, method in wanted.items() if not store.is_complete(label)}
+        job = Job(session, store, windows, todo)
+        for line in _reuse_notes(store, job, wanted):
+            say(line)
+        session.expect(windows, methods, packages)
+        job.complete()
+        session.release()
+
+        records = {k: r for k, r in store.finished.items() if k in entered or k in wanted}
+        records |= {label: store.opened[label] for label in todo}
+        records |= {e.label: Record(e.label, source=e.source, notes=[*e.notes]) for e in entries}
+        new = replace(command.empty, revision=uuid.uuid4().hex, methods=dict(sorted(records.items())))
+        revision = Revision(store, new, todo, entries)
+        steps = [lambda: publish.write_tables(revision, scorer), revision.write_series]
+        list(in_threads(operator.call, steps))
+        revision.commit()
+    except KeyboardInterrupt as stop:  # any earlier, and --resume could bring back an older run
+        stop.add_note("What was finished is stored: to go on, add --resume, in place of any --overwrite.")
+        raise
+    return not any(records[label].failures for label in (*wanted, *(e.label for e in entries)))
+
+
+def _existing_run(folder: Folder, command: Command) -> Manifest | None:
+    """The run to add to, if there is one."""
+    old = folder.read_manifest()
+    if old is None or command.overwrite:
+        return None
+    if found := old.differences(command.empty):
+        raise HarnessError(
+            f"{folder.path} holds another run: {'; '.join(found)}. "
+            "Choose another --out, or replace it with --overwrite."
+        )
+    return old
+
+
+def _protect(store: Store, unfinished: Sequence[Record]) -> None:
+    """Without --resume, a user's unfinished work would be lost. A built-in's is always reused."""
+    own = (record.label for record in unfinished if not (record.built_in or record.source))
+    if labels := list(filter(store.parts.has_work, own)):
+        drops = " ".join(f"--drop {k!r}" if "(" in k else f"--drop {k}" for k in labels)
+        raise HarnessError(
+            f"{store.snapshot.folder.path} holds unfinished work of {', '.join(labels)}, from an "
+            f"interrupted run. Add --resume to go on with it, or discard that work with {drops}."
+        )
+
+
+def _refuse_namesakes(entries: Sequence[Entry], records: dict[str, Record]) -> None:
+    sources = {label: record.source for label, record in records.items()}
+    for entry in entries:
+        if sources.setdefault(entry.label, entry.source) != entry.source:
+            raise HarnessError(
+                f"{entry.label} is the label of forecasts from another file of that name. "
+                "Rename this one, or first --drop the other."
+            )
+
+
+def _describe(method: Method, packages: dict[str, Package], entered: bool) -> Record:
+    def as_json(value: object) -> object:
+        is_number = type(value) is float and np.isfinite(value)
+        return value if is_number or isinstance(value, int | str | None) else repr(value)
+
+    member_codes = {m.label: packages[m.label].code for m in method.all_members()}
+    return Record(
+        method.label,
+        method.name,
+        {key: as_json(value) for key, value in {**method.settings, **method.all_params}.items()},
+        entered=entered,
+        built_in=method.built_in,
+        missing=method.sees_gaps,
+        panel=any(part.panel for part in (method, *method.all_members())),
+        pools=any(part.pools for part in method.family()),
+        members=sorted(member_codes),
+        member_codes=member_codes,
+        code=packages[method.label].code,
+        versions=packages[method.label].versions,
+    )
+
+
+def _reuse_notes(store: Store, job: Job, wanted: Collection[str]) -> list[str]:
+    notes, entered = [], [label for label in wanted if store.opened[label].entered]
+    for label, status in job.status.items():
+        if label in entered and (held := np.count_nonzero(status != Status.PENDING)):
+            rest = "; the rest had failed or were not reached" if held < len(status) else ""
+            notes.append(f"Reusing {held:,} of {len(status):,} forecasts of {label}{rest}.")
+    if whole := [label for label in entered if label not in job.status]:
+        notes.append(f"Reusing the stored forecasts of {', '.join(whole)}.")
+    if waiting := [k for k in store.unfinished() if k not in wanted and store.parts.has_work(k)]:
+        notes.append(f"Keeping the unfinished work of {', '.join(waiting)}: name it with -m to go on.")
+    others = (record for label, record in store.finished.items() if label not in wanted)
+    if older := [r.label for r in others if r.built_in and r.entered and r.code != built_in_code()]:
+        notes.append(
+            f"Other harness code or libraries made the rows of {', '.join(older)}: "
+            "name them with -m to renew them."
+        )
+    return notes

@@ -1,0 +1,1 @@
+"""Run folders: the manifest, forecasts by method and window, and the public tables."""
