@@ -13,7 +13,7 @@ from statsmodels.tsa.stattools import acf
 
 from harness import kernels
 from harness.contract import gaps
-from harness.methods import box_cox
+from harness.methods.common import box_cox
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 from harness.kernels.ets import model as ets_model
 from harness.kernels.lanes import lane
 from harness.methods import ets
-from harness.methods.ets_models import ALL
+from harness.methods.ets.models import ALL
 
 PERIOD, HORIZON = 4, 9
 

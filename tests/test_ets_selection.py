@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 import harness
 from harness.methods import ets
-from harness.methods.ets_models import CANDIDATES
+from harness.methods.ets.models import CANDIDATES
 
 
 def compare_with_r(m3):

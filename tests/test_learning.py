@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose
 from sklearn import cross_decomposition, decomposition, linear_model, neighbors, pipeline, svm
 
 import harness
+from harness.methods.common.validation import training_sizes
 from harness.methods.learning import boosting, preparation
 from harness.methods.learning.booster import Booster
 from harness.methods.learning.learners import LEARNERS
-from harness.methods.learning.validation import training_sizes
 
 R = json.loads((FIXTURES / "r_mboost.json").read_text())
 X, Y = np.array(R["x"]), np.array(R["y"])

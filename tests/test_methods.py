@@ -11,7 +11,9 @@ from statsmodels.tsa.holtwinters import SimpleExpSmoothing
 import harness
 from harness import kernels
 from harness.contract.registry import METHODS
-from harness.methods import bagging, box_cox, ets
+from harness.methods import ets
+from harness.methods.combining import bagging
+from harness.methods.common import box_cox
 
 # R's forecast 9.0.2: mean sMAPE and MASE of ets() on M3.
 R_ETS = {

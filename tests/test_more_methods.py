@@ -10,7 +10,8 @@ from statsmodels.tsa.ar_model import AutoReg, ar_select_order
 from statsmodels.tsa.stattools import acf
 
 import harness
-from harness.methods import bootstrap, seasonality
+from harness.methods import bootstrap
+from harness.methods.common import seasonality
 
 
 def test_thetaf_matches_r(m3):

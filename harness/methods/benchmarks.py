@@ -6,7 +6,7 @@ from harness.arrays import Floats
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS
 from harness.contract.registry import built_in
-from harness.methods import intervals, seasonality
+from harness.methods.common import intervals, seasonality
 
 
 def _walk_variances(y: Floats, horizon: int, lag: int) -> Floats:

@@ -7,9 +7,8 @@ from harness import kernels
 from harness.arrays import Floats
 from harness.contract.inputs import as_history
 from harness.errors import HarnessError, whole_number
-from harness.methods import arima_search
-from harness.methods.arima import Fit
-from harness.methods.arima_estimation import Problem
+from harness.methods.arima import Fit, search
+from harness.methods.arima.estimation import Problem
 
 Seed = np.random.Generator | int | None
 
@@ -40,7 +39,7 @@ def sieve(x: ArrayLike, count: int, rng: Seed = None) -> Floats:
     """An ARMA model chosen by AICc, driven by draws from its own residuals (Buhlmann, 1997)."""
     values, rng = _complete(x, count), np.random.default_rng(rng)
     problem = Problem(values, values, np.empty((0, len(values))), 0, 0, 1)
-    fit = Fit(problem, arima_search.select(problem, True, True), None)
+    fit = Fit(problem, search.select(problem, True, True), None)
     ar, ma = fit.polynomials
     draws = rng.choice(fit.residuals - fit.residuals.mean(), (count, _BURN_IN + len(values)))
     rows = [

@@ -12,7 +12,7 @@ from harness.contract.inputs import NO_LEVELS, Covariates
 from harness.contract.method import Method
 from harness.contract.registry import built_in
 from harness.errors import tolerating_failure, whole_number
-from harness.methods import intervals
+from harness.methods.common import intervals
 
 WINDOWS = 40  # the fewest errors that support a 95% interval with one to spare
 

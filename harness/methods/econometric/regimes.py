@@ -11,13 +11,13 @@ from harness.arrays import Floats
 from harness.contract.forecast import Forecast
 from harness.contract.registry import built_in
 from harness.errors import whole_number
-from harness.methods import intervals
+from harness.methods.common import intervals
+from harness.methods.common.validation import explodes, lagged
 from harness.methods.econometric.stationarity import (
     Stationary,
     autoregression_instead,
     check_difference,
 )
-from harness.methods.learning.validation import explodes, lagged
 
 _SHORTEST = 40
 _HIGHEST_ORDER, _THRESHOLDS, _SMALLEST_SHARE = 4, 200, 0.15

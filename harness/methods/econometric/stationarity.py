@@ -7,7 +7,7 @@ import numpy as np
 from harness.arrays import Floats
 from harness.contract.forecast import SIMPLIFIED, Forecast, simplified
 from harness.errors import HarnessError
-from harness.methods.autoregression import ar
+from harness.methods.arima.autoregression import ar
 
 _DICKEY_FULLER = -2.86  # at 5%, with a constant
 

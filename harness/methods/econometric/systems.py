@@ -8,7 +8,7 @@ import numpy as np
 from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast, simplified
 from harness.errors import NotEntered
-from harness.methods import intervals
+from harness.methods.common import intervals
 from harness.methods.econometric.stationarity import autoregression_instead
 from harness.threads import one_thread
 

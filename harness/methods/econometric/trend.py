@@ -12,10 +12,10 @@ from harness.contract.inputs import Covariates
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
 from harness.methods import arima
-from harness.methods.autoregression import check_criterion
+from harness.methods.arima.autoregression import check_criterion
+from harness.methods.common.validation import lagged
 from harness.methods.econometric import events
 from harness.methods.econometric.events import LEVEL, SLOPE, Event
-from harness.methods.learning.validation import lagged
 
 _MOST_DUMMIES, _HARMONICS = 60, 10  # a longer period gets so many sines and cosines instead
 _MOST_BREAKS, _HIGHEST_ORDER = 5, 4

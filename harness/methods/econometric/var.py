@@ -10,7 +10,7 @@ from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, NotEntered, unknown, whole_number
-from harness.methods.autoregression import check_criterion
+from harness.methods.arima.autoregression import check_criterion
 from harness.methods.econometric import systems
 from harness.methods.econometric.stationarity import has_unit_root
 from harness.methods.econometric.systems import Solution, Unsuited

@@ -11,7 +11,7 @@ import numpy as np
 from harness import kernels
 from harness.arrays import Floats, Ints
 from harness.errors import HarnessError, unknown, whole_number
-from harness.methods.learning.validation import training_sizes
+from harness.methods.common.validation import training_sizes
 
 LEARNERS = ("linear", "spline", "pairs")
 _BLOCK = 16  # the kernels' own, which is not imported until they are needed

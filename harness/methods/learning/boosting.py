@@ -14,11 +14,11 @@ from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import Covariates
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
+from harness.methods.common.validation import FEWEST_ROWS, lagged
 from harness.methods.learning import strategies
 from harness.methods.learning.booster import Booster, Path
 from harness.methods.learning.preparation import is_like_nn5
 from harness.methods.learning.strategies import Lags
-from harness.methods.learning.validation import FEWEST_ROWS, lagged
 
 _MOST_NAMED = 8
 

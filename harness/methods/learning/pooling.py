@@ -9,7 +9,7 @@ from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.registry import built_in
 from harness.errors import whole_number
-from harness.methods import seasonality
+from harness.methods.common import seasonality
 from harness.methods.learning.learners import LEARNERS
 from harness.threads import one_thread
 

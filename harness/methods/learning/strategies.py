@@ -11,9 +11,9 @@ from harness.contract import gaps
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, unknown, whole_number
+from harness.methods.common.validation import FEWEST_ROWS, explodes, lagged, training_sizes
 from harness.methods.learning import preparation
 from harness.methods.learning.learners import LEARNERS, Learner, Predict, Setting, quietly
-from harness.methods.learning.validation import FEWEST_ROWS, explodes, lagged, training_sizes
 
 Lags = int | Sequence[int] | None  # the highest order to try, or the orders themselves
 Grid = Mapping[str, Sequence[Any]] | None

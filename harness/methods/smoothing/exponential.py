@@ -10,11 +10,11 @@ from harness.contract.forecast import Forecast, Prediction, simplified
 from harness.contract.inputs import NO_LEVELS
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
-from harness.methods import intervals, seasonality
+from harness.methods.common import intervals, seasonality
+from harness.methods.common.seasonality import Adjusted
 from harness.methods.conformal import calibrated
-from harness.methods.ets_models import Choice
-from harness.methods.ets_search import search
-from harness.methods.seasonality import Adjusted
+from harness.methods.ets.models import Choice
+from harness.methods.ets.search import search
 
 SES, _HOLT, _DAMPED = Choice("ANN"), Choice("AAN"), Choice("AAdN")
 _PER_DAY = (24, 48, 96, 144)  # periods that mean a day of hours or less, and so have a week too

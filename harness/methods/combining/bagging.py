@@ -13,11 +13,11 @@ from harness.contract.method import Method
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
 from harness.methods import bootstrap as bootstraps
-from harness.methods import box_cox as transforms
-from harness.methods import intervals
-from harness.methods.box_cox import IDENTITY
-from harness.methods.ets_models import SHORT, Choice
-from harness.methods.ets_search import Fits, search
+from harness.methods.common import box_cox as transforms
+from harness.methods.common import intervals
+from harness.methods.common.box_cox import IDENTITY
+from harness.methods.ets.models import SHORT, Choice
+from harness.methods.ets.search import Fits, search
 
 _LOESS_WINDOW = 6
 _PLAIN_BLOCK = 8

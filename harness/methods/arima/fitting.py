@@ -14,9 +14,10 @@ from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS, Covariates, as_history
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
-from harness.methods import arima_search, intervals
-from harness.methods.arima_estimation import Estimate, Orders, Problem, difference, polynomial
-from harness.methods.autoregression import psi_variances
+from harness.methods.arima import search
+from harness.methods.arima.autoregression import psi_variances
+from harness.methods.arima.estimation import Estimate, Orders, Problem, difference, polynomial
+from harness.methods.common import intervals
 
 Order = Sequence[int] | None
 
@@ -298,13 +299,13 @@ def _test_differences(
         setup = Problem(filled, filled, regressors, 0, 0, 1).setup(True)
         tested = filled - setup.base @ setup.columns
     observed = np.count_nonzero(~np.isnan(y))
-    seasonal_d = arima_search.seasonal_differences(tested, period) if observed > period + 4 else 0
+    seasonal_d = search.seasonal_differences(tested, period) if observed > period + 4 else 0
     # Filled values would make the series look smoother than it is.
     rest = difference(
         tested if y is filled else np.where(np.isnan(y), np.nan, tested), 0, seasonal_d, period
     )
     rest = rest if y is filled else rest[~np.isnan(rest)]
-    return arima_search.plain_differences(rest, size) if len(rest) else 0, seasonal_d
+    return search.plain_differences(rest, size) if len(rest) else 0, seasonal_d
 
 
 def _selected(
@@ -321,12 +322,12 @@ def _selected(
     size = float(np.abs(filled).max())
     problem = Problem(y, filled, regressors, d, seasonal_d, period)
     allowed = d + seasonal_d < 2
-    if arima_search.is_constant(problem.differenced, size) or problem.count < 3:
-        flat = d + seasonal_d == 0 and arima_search.is_constant(filled, size)
+    if search.is_constant(problem.differenced, size) or problem.count < 3:
+        flat = d + seasonal_d == 0 and search.is_constant(filled, size)
         estimate = problem.estimate(Orders(0, 0, 0, 0, allowed and constant is not False))
         return (
             problem,
             estimate,
             reason or ("constant" if flat else "too short" if problem.count < 3 else None),
         )
-    return problem, arima_search.select(problem, constant and allowed, stepwise), reason
+    return problem, search.select(problem, constant and allowed, stepwise), reason

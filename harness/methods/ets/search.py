@@ -7,9 +7,9 @@ import numpy as np
 from harness import kernels
 from harness.arrays import Floats
 from harness.contract import gaps
-from harness.methods import box_cox, intervals
-from harness.methods.box_cox import BoxCox
-from harness.methods.ets_models import Choice, Model, Plan, plan
+from harness.methods.common import box_cox, intervals
+from harness.methods.common.box_cox import BoxCox
+from harness.methods.ets.models import Choice, Model, Plan, plan
 
 # A row of parameters holds these, and then the initial seasonal indices.
 PARAMETERS = ("alpha", "beta", "gamma", "phi", "level", "slope")

@@ -13,9 +13,9 @@ from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS, as_history
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
-from harness.methods import box_cox as transforms
-from harness.methods.ets_models import TOO_SHORT, Choice, Model
-from harness.methods.ets_search import PARAMETERS, Fits, search
+from harness.methods.common import box_cox as transforms
+from harness.methods.ets.models import TOO_SHORT, Choice, Model
+from harness.methods.ets.search import PARAMETERS, Fits, search
 
 # A model this far behind in AICc has under a ten-thousandth of the leader's weight.
 _NEGLIGIBLE = 18.5

@@ -8,7 +8,7 @@ from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
-from harness.methods import intervals
+from harness.methods.common import intervals
 
 _NONE = np.empty(0)
 _LONGEST_SEASON = 200  # a longer period is not reached for by default

@@ -7,11 +7,11 @@ from harness.arrays import Floats
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS
 from harness.contract.registry import built_in
-from harness.methods import intervals, seasonality
-from harness.methods.ets_models import SHORT, TOO_SHORT
-from harness.methods.ets_search import search
-from harness.methods.seasonality import M4_CRITICAL, M4_CYCLES
-from harness.methods.smoothing import SES, slope_of
+from harness.methods.common import intervals, seasonality
+from harness.methods.common.seasonality import M4_CRITICAL, M4_CYCLES
+from harness.methods.ets.models import SHORT, TOO_SHORT
+from harness.methods.ets.search import search
+from harness.methods.smoothing.exponential import SES, slope_of
 
 _NO_DEVIATES = np.empty(0)
 

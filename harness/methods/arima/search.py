@@ -8,7 +8,7 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
-from harness.methods.arima_estimation import Estimate, Orders, Problem
+from harness.methods.arima.estimation import Estimate, Orders, Problem
 
 _KPSS_CRITICAL = 0.463  # at 5%
 _SEASONAL_STRENGTH = 0.64

@@ -1,0 +1,1 @@
+"""The classical smoothing methods: exponential smoothing, Theta and Croston's method."""
