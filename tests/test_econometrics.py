@@ -355,5 +355,5 @@ def test_a_parameter_that_cannot_be_honoured_is_counted(within, beyond, rng):
 
 @pytest.mark.parametrize("when", ["200809", ""])
 def test_a_break_that_is_no_date_is_refused(when):
-    with pytest.raises(harness.HarnessError, match="Breaks must be"):
+    with pytest.raises(harness.HarnessError, match="level_breaks must be a list .*a date"):
         harness.forecast(f"trend_regression(level_breaks=[{when!r}])", np.arange(30.0), 1)

@@ -5,21 +5,24 @@ import hashlib
 import inspect
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.contract import parameters
 from harness.contract.forecast import Forecast
 from harness.contract.inputs import Covariates
 from harness.contract.method import Method
+from harness.contract.parameters import (
+    PositiveInt,
+)
 from harness.contract.registry import METHODS, declare
-from harness.errors import HarnessError, unknown, whole_number
+from harness.errors import HarnessError
 from harness.methods.learning import pooling, strategies
 from harness.methods.learning.learners import Learner, one_by_one
+from harness.methods.learning.preparation import Recipe
 from harness.methods.learning.strategies import Grid, Lags, Tuner
-
-_STRATEGIES = ("recursive", "direct", "rectify", "pooled")
 
 
 def adapt(model: Any) -> Method | None:
@@ -53,12 +56,12 @@ def same(a: object, b: object) -> bool:
 
 def regression(
     regressor: Any,
-    strategy: str = "recursive",
+    strategy: Literal["recursive", "direct", "rectify", "pooled"] = "recursive",
     *,
     grid: Grid = None,
     lags: Lags = None,
-    folds: int = 5,
-    prepare: str = "auto",
+    folds: PositiveInt = 5,
+    prepare: Recipe = "auto",
     name: str | None = None,
 ) -> Method:
     """A method, to pass to `harness.run`, from anything with scikit-learn's `fit` and `predict`.
@@ -71,17 +74,12 @@ def regression(
             "A regressor is an instance with fit and predict, such as SVR(); "
             f"got {regressor!r:.60}."
         )
-    if strategy not in _STRATEGIES:
-        raise unknown("strategy", strategy, _STRATEGIES)
-    strategies.check_lags(lags, prepare)
+    parameters.check(
+        regression, {"strategy": strategy, "lags": lags, "folds": folds, "prepare": prepare}
+    )
     if isinstance(grid, dict):
         grid = {key: v.tolist() if isinstance(v, np.ndarray) else v for key, v in grid.items()}
-    options = {
-        "grid": grid,
-        "lags": lags,
-        "folds": whole_number("folds", folds),
-        "prepare": prepare,
-    }
+    options = {"grid": grid, "lags": lags, "folds": int(folds), "prepare": prepare}
     usual = inspect.signature(regression).parameters
     given = {key: value for key, value in options.items() if value != usual[key].default}
     listed = [_describe(regressor), *(f"{key}={value!r}" for key, value in given.items())]
@@ -108,9 +106,9 @@ def _describe(model: Any) -> str:
     """Its class, with the parameters that are not the default."""
     if isinstance(model, type):
         return f"{model.__name__}(period)" if _period_keyword(model) else model.__name__
-    parameters = inspect.signature(type(model)).parameters.values()
+    declared = inspect.signature(type(model)).parameters.values()
     given = {}
-    for parameter in (p for p in parameters if p.name != "alias" and p.kind < p.VAR_KEYWORD):
+    for parameter in (p for p in declared if p.name != "alias" and p.kind < p.VAR_KEYWORD):
         if not hasattr(model, parameter.name):  # only its state can tell it from another
             state = repr({key: _text(value) for key, value in vars(model).items()})
             given["state"] = hashlib.sha256(state.encode()).hexdigest()[:6]

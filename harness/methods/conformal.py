@@ -1,7 +1,6 @@
 """Prediction intervals for any method, from its own errors inside the history."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -10,18 +9,17 @@ from harness.contract import gaps
 from harness.contract.forecast import Forecast, Prediction, simplified
 from harness.contract.inputs import NO_LEVELS, Covariates
 from harness.contract.method import Method
+from harness.contract.parameters import (
+    PositiveInt,
+)
 from harness.contract.registry import built_in
-from harness.errors import tolerating_failure, whole_number
+from harness.errors import tolerating_failure
 from harness.methods.common import intervals
 
 WINDOWS = 40  # the fewest errors that support a 95% interval with one to spare
 
 
-def _check(method: Any, windows: int) -> None:
-    whole_number("windows", windows)
-
-
-@built_in(missing=True, check=_check, wraps="theta")
+@built_in(missing=True, wraps="theta")
 def conformal(
     y: Floats,
     horizon: int,
@@ -30,7 +28,7 @@ def conformal(
     quantiles: Floats,
     covariates: Covariates,
     method: Method,
-    windows: int = WINDOWS,
+    windows: PositiveInt = WINDOWS,
 ) -> Forecast:
     """Any method's forecast, with intervals as wide as its errors at the last 40 origins."""
 

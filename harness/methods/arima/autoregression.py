@@ -1,14 +1,20 @@
 """Autoregression by least squares."""
 
+from typing import Literal
+
 import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS
+from harness.contract.parameters import (
+    Count,
+)
 from harness.contract.registry import built_in
-from harness.errors import HarnessError, whole_number
 from harness.methods.common import intervals
+
+type Criterion = Literal["aic", "bic"]
 
 _NONE = np.empty(0)
 _LONGEST_SEASON = 200  # a longer period is not reached for by default
@@ -21,27 +27,15 @@ def psi_variances(ar: Floats, ma: Floats, horizon: int) -> Floats:
     return np.cumsum(np.square(kernels.autoregression.extend(ar, _NONE, impulse)))
 
 
-def _check(order: int | None, max_order: int | None, criterion: str) -> None:
-    for name, value in (("order", order), ("max_order", max_order)):
-        if value is not None:
-            whole_number(name, value, least=0)
-    check_criterion(criterion)
-
-
-def check_criterion(criterion: str) -> None:
-    if criterion not in ("aic", "bic"):
-        raise HarnessError(f"criterion must be 'aic' or 'bic'; got {criterion!r}.")
-
-
-@built_in(check=_check)
+@built_in()
 def ar(
     y: Floats,
     horizon: int,
     period: int,
     quantiles: Floats = NO_LEVELS,
-    order: int | None = None,
-    max_order: int | None = None,
-    criterion: str = "aic",
+    order: Count | None = None,
+    max_order: Count | None = None,
+    criterion: Criterion = "aic",
 ) -> Forecast:
     """Autoregression with an intercept, by least squares, with its order chosen by AIC or BIC."""
     n, centre = len(y), y[0] + (y - y[0]).mean()
@@ -85,7 +79,7 @@ def _lagged(x: Floats, order: int) -> Floats:
     )
 
 
-def _select(x: Floats, most: int, criterion: str) -> int:
+def _select(x: Floats, most: int, criterion: Criterion) -> int:
     """Over one sample, so that orders are comparable. One QR gives all their sums of squares."""
     if not most:
         return 0

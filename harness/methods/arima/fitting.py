@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from harness import kernels
 from harness.arrays import Floats, as_levels
-from harness.contract import gaps
+from harness.contract import gaps, parameters
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS, Covariates, as_history
+from harness.contract.parameters import (
+    Count,
+    Rule,
+)
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
 from harness.methods.arima import search
@@ -19,7 +23,8 @@ from harness.methods.arima.autoregression import psi_variances
 from harness.methods.arima.estimation import Estimate, Orders, Problem, difference, polynomial
 from harness.methods.common import intervals
 
-Order = Sequence[int] | None
+_THREE = Rule(lambda order: len(order) == 3, "three whole numbers, 0 or more, such as (0, 1, 1)")
+type Order = Annotated[Sequence[Count], _THREE] | None
 
 LONGEST_PERIOD = 350
 # The filter for gaps takes time in the square of the period; above this, they are filled instead.
@@ -130,26 +135,9 @@ class Fit:
         )
 
 
-def _check(
-    order: Order,
-    seasonal_order: Order,
-    constant: bool | None,
-    stepwise: bool,
-    regressors: bool = True,
-) -> None:
-    for name, given in (("order", order), ("seasonal_order", seasonal_order)):
-        if given is not None and not (isinstance(given, list | tuple) and len(given) == 3):
-            raise HarnessError(f"{name} must be three numbers, such as (0, 1, 1); got {given!r}.")
-        for number in given or ():
-            whole_number(f"each of {name}", number, least=0)
+def _check(order: Order, seasonal_order: Order, constant: bool | None, **others: Any) -> None:
     if seasonal_order is not None and order is None:
         raise HarnessError("seasonal_order needs order too. Omit both to select them.")
-    if not (
-        isinstance(constant, bool | None)
-        and isinstance(stepwise, bool)
-        and isinstance(regressors, bool)
-    ):
-        raise HarnessError("constant, stepwise and regressors must be True or False.")
     if constant and order and order[1] + (seasonal_order or (0, 0))[1] > 1:
         raise HarnessError("A model with two differences or more has no constant.")
 
@@ -195,7 +183,9 @@ def fit(
     a row per value. Unlike the method `arima`, this refuses an order that the series cannot have.
     """
     history, period = as_history(y)[0], whole_number("period", period)
-    _check(order, seasonal_order, constant, stepwise)
+    form: dict[str, Any] = {"order": order, "seasonal_order": seasonal_order, "constant": constant}
+    parameters.check(fit, {**form, "stepwise": stepwise})
+    _check(**form)
     columns = _as_regressors(regressors, len(history)).T
     fitted = fit_or_simplify(history, period, columns, order, seasonal_order, constant, stepwise)
     if order and (fitted.order, fitted.seasonal_order) != (

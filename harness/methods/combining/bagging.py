@@ -1,7 +1,7 @@
 """Bagging (Bergmeir, Hyndman and Benitez, 2016): forecast bootstrapped copies, and combine."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -10,21 +10,27 @@ from harness.arrays import Floats
 from harness.contract.forecast import Forecast, Prediction, simplified
 from harness.contract.inputs import NO_LEVELS, Covariates
 from harness.contract.method import Method
+from harness.contract.parameters import (
+    PositiveInt,
+)
 from harness.contract.registry import built_in
-from harness.errors import HarnessError, whole_number
 from harness.methods import bootstrap as bootstraps
 from harness.methods.common import box_cox as transforms
 from harness.methods.common import intervals
 from harness.methods.common.box_cox import IDENTITY
-from harness.methods.ets.models import SHORT, Choice
+from harness.methods.ets.models import SHORT, Candidates, Choice
 from harness.methods.ets.search import Fits, search
+
+type Combine = Literal["median", "mean"]
+type Bootstrap = Literal["block", "sieve", "stationary"]
+type Block = PositiveInt | Literal["auto", "papers"]
 
 _LOESS_WINDOW = 6
 _PLAIN_BLOCK = 8
 
 
 def _resample(
-    x: Floats, period: int, count: int, bootstrap: str, block: int | str, rng: np.random.Generator
+    x: Floats, period: int, count: int, bootstrap: Bootstrap, block: Block, rng: np.random.Generator
 ) -> Floats:
     if bootstrap == "sieve":
         return bootstraps.sieve(x, count, rng)
@@ -40,7 +46,7 @@ def _is_seasonal(y: Floats, period: int) -> bool:
 
 
 def bootstrap_series(
-    w: Floats, period: int, count: int, bootstrap: str, block: int | str, rng: np.random.Generator
+    w: Floats, period: int, count: int, bootstrap: Bootstrap, block: Block, rng: np.random.Generator
 ) -> Floats:
     """`count` series like w: its trend and season, plus a resample of its remainder."""
     if _is_seasonal(w, period):
@@ -65,9 +71,9 @@ def _bag(
     levels: Floats,
     rng: np.random.Generator,
     members: int,
-    combine: str,
-    bootstrap: str,
-    block: int | str,
+    combine: Combine,
+    bootstrap: Bootstrap,
+    block: Block,
     box_cox: bool,
     decompose: Callable[[Floats], Fits] | None = None,
 ) -> Forecast:
@@ -101,7 +107,9 @@ def _bag(
     grid = ((np.arange(share * len(series)) + 0.5) / max(share * len(series), 1)).reshape(
         share, len(series)
     )
-    each, draws, models = zip(*map(forecast, series, np.ascontiguousarray(grid.T)), strict=True)
+    each, draws, models = zip(
+        *map(forecast, series, np.ascontiguousarray(grid.T), strict=True), strict=True
+    )
     points = after.invert(np.array(each))
     spread = None
     if len(levels) and all(draw is not None for draw in draws):
@@ -111,34 +119,7 @@ def _bag(
     return Forecast(point, spread, simplified(model, reason))
 
 
-def _check(
-    members: int,
-    combine: str,
-    bootstrap: str,
-    block: int | str,
-    box_cox: bool,
-    candidates: int = 15,
-    count_variance: bool = True,
-    method: Any = None,
-    decomposition: str = "stl",
-) -> None:
-    if decomposition not in ("stl", "ets"):
-        raise HarnessError(f"decomposition must be 'stl' or 'ets'; got {decomposition!r}.")
-    whole_number("members", members)
-    if combine not in ("median", "mean"):
-        raise HarnessError(f"combine must be 'median' or 'mean'; got {combine!r}.")
-    if bootstrap not in ("block", "sieve", "stationary"):
-        raise HarnessError(
-            f"bootstrap must be 'block', 'sieve' or 'stationary'; got {bootstrap!r}."
-        )
-    if block not in ("auto", "papers"):
-        whole_number("block, unless 'auto' or 'papers',", block)
-    if not isinstance(box_cox, bool):
-        raise HarnessError(f"box_cox must be True or False; got {box_cox!r}.")
-    Choice(None, candidates, count_variance).models()
-
-
-@built_in(check=_check, wraps="theta")
+@built_in(wraps="theta")
 def bagged(
     y: Floats,
     horizon: int,
@@ -147,10 +128,10 @@ def bagged(
     quantiles: Floats,
     covariates: Covariates,
     method: Method,
-    members: int = 100,
-    combine: str = "median",
-    bootstrap: str = "block",
-    block: int | str = "auto",
+    members: PositiveInt = 100,
+    combine: Combine = "median",
+    bootstrap: Bootstrap = "block",
+    block: Block = "auto",
     box_cox: bool = False,
 ) -> Forecast:
     """The median of any method's forecasts for the series and 99 bootstrapped copies of it."""
@@ -163,21 +144,21 @@ def bagged(
     return _bag(forecast, y, period, quantiles, rng, members, combine, bootstrap, block, box_cox)
 
 
-@built_in(check=_check)
+@built_in()
 def bagged_ets(
     y: Floats,
     horizon: int,
     period: int,
     rng: np.random.Generator,
     quantiles: Floats = NO_LEVELS,
-    members: int = 100,
-    combine: str = "median",
-    bootstrap: str = "block",
-    block: int | str = "auto",
+    members: PositiveInt = 100,
+    combine: Combine = "median",
+    bootstrap: Bootstrap = "block",
+    block: Block = "auto",
     box_cox: bool = False,
-    candidates: int = 15,
+    candidates: Candidates = 15,
     count_variance: bool = True,
-    decomposition: str = "stl",
+    decomposition: Literal["stl", "ets"] = "stl",
 ) -> Forecast:
     """The median of ets forecasts for the series and 99 bootstrapped copies of it."""
     choice = Choice(None, candidates, count_variance)

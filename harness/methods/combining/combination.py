@@ -1,15 +1,20 @@
 """Combinations of any methods' forecasts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from harness.arrays import Floats, Ints
 from harness.contract.forecast import SIMPLIFIED, Forecast, simplified
 from harness.contract.inputs import Members
+from harness.contract.parameters import (
+    PositiveInt,
+    Rule,
+    Share,
+    one_of,
+)
 from harness.contract.registry import built_in
-from harness.errors import HarnessError, unknown, whole_number
 from harness.methods import arima
 
 _EXTRA_BACKTESTS = 24  # beyond the horizon, so that the last step has as many errors
@@ -90,6 +95,9 @@ _ESTIMATED = {
     "time_varying": _regress(_drifting),
     "serial": _serial,
 }
+type Weights = Annotated[str, one_of([*_FIXED, *_ESTIMATED])]
+# A member may be given as a name, a function or another library's model.
+type Methods = Annotated[Sequence[Any], Rule(bool, "a list, such as ['ets', 'theta']")]
 
 
 def _estimate(y: Floats, members: Members, weights: str, by_step: bool, discount: float) -> Floats:
@@ -138,29 +146,17 @@ def _schedule(horizon: int, params: Mapping[str, Any]) -> Ints:
     return np.arange(count * (params["weights"] in _ESTIMATED), 0, -1)
 
 
-def _check(
-    methods: Any, weights: str, backtests: int | None, by_step: bool, discount: float
-) -> None:
-    if not (isinstance(methods, list) and methods):
-        raise HarnessError(f"methods must be a list, such as ['ets', 'theta']; got {methods!r}.")
-    if weights not in (known := [*_FIXED, *_ESTIMATED]):
-        raise unknown("kind of weights", weights, known)
-    whole_number("backtests", 1 if backtests is None else backtests)
-    if not (isinstance(by_step, bool) and isinstance(discount, int | float) and 0 < discount <= 1):
-        raise HarnessError("by_step must be True or False, and discount above 0 and at most 1.")
-
-
-@built_in(missing=True, check=_check, schedule=_schedule, members=["ets", "arima", "theta", "dotm"])
+@built_in(missing=True, schedule=_schedule, members=["ets", "arima", "theta", "dotm"])
 def combination(
     y: Floats,
     horizon: int,
     period: int,
     members: Members,
-    methods: Sequence[str] = (),
-    weights: str = "mean",
-    backtests: int | None = None,
+    methods: Methods = (),
+    weights: Weights = "mean",
+    backtests: PositiveInt | None = None,
     by_step: bool = False,
-    discount: float = 1.0,
+    discount: Share = 1.0,
 ) -> Forecast:
     """Any methods' forecasts, averaged or weighted by how they did at earlier origins."""
     point = _FIXED.get(weights, _FIXED["mean"])(members.forecasts)

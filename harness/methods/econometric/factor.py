@@ -9,10 +9,12 @@ import numpy as np
 
 from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast
+from harness.contract.parameters import (
+    PositiveInt,
+)
 from harness.contract.registry import built_in
-from harness.errors import HarnessError, whole_number
 from harness.methods.econometric import systems
-from harness.methods.econometric.stationarity import check_difference, has_unit_root
+from harness.methods.econometric.stationarity import has_unit_root
 from harness.methods.econometric.systems import Solution, Unsuited
 
 _MOST_FACTORS = 8
@@ -91,15 +93,7 @@ def _dynamic(
     return ahead(fit.predicted_state[:, -1:])[:, :, 0], variances
 
 
-def _check(factors: int | None, lags: int, dynamic: bool, difference: bool | None) -> None:
-    whole_number("factors", 1 if factors is None else factors)
-    whole_number("lags", lags)
-    check_difference(difference)
-    if not isinstance(dynamic, bool):
-        raise HarnessError(f"dynamic must be True or False; got {dynamic!r}.")
-
-
-@built_in(panel=True, check=_check)
+@built_in(panel=True)
 def factor(
     series: Sequence[Floats],
     horizon: int,
@@ -107,8 +101,8 @@ def factor(
     quantiles: Floats,
     times: Sequence[Any],
     targets: Ints,
-    factors: int | None = None,
-    lags: int = 4,
+    factors: PositiveInt | None = None,
+    lags: PositiveInt = 4,
     dynamic: bool = False,
     difference: bool | None = None,
 ) -> Forecast:

@@ -2,40 +2,35 @@
 
 import functools
 import warnings
+from typing import Literal
 
 import numpy as np
 
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast
+from harness.contract.parameters import (
+    Count,
+    PositiveInt,
+)
 from harness.contract.registry import built_in
-from harness.errors import HarnessError, whole_number
 from harness.methods.econometric.stationarity import (
     Stationary,
     autoregression_instead,
-    check_difference,
 )
 
 _SHORTEST = 30
 
 
-def _check(p: int, q: int, in_mean: bool, errors: str, difference: bool | None) -> None:
-    whole_number("p", p)
-    whole_number("q", q, least=0)
-    check_difference(difference)
-    if errors not in ("normal", "t") or not isinstance(in_mean, bool):
-        raise HarnessError("errors must be 'normal' or 't', and in_mean True or False.")
-
-
-@built_in(check=_check)
+@built_in()
 def garch(
     y: Floats,
     horizon: int,
     period: int,
     quantiles: Floats,
-    p: int = 1,
-    q: int = 1,
+    p: PositiveInt = 1,
+    q: Count = 1,
     in_mean: bool = False,
-    errors: str = "normal",
+    errors: Literal["normal", "t"] = "normal",
     difference: bool | None = None,
 ) -> Forecast:
     """A constant mean, with quantiles as wide as a GARCH variance. With q=0 it is ARCH."""

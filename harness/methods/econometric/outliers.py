@@ -8,8 +8,10 @@ from harness import kernels
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import Covariates
+from harness.contract.parameters import (
+    PositiveFloat,
+)
 from harness.contract.registry import built_in
-from harness.errors import HarnessError
 from harness.methods import arima
 from harness.methods.econometric import events
 from harness.methods.econometric.events import LEVEL, PULSE, Event
@@ -62,19 +64,14 @@ def _still_significant(fit: arima.Fit, n: int, found: list[Event], critical: flo
     ]
 
 
-def _check(critical: float | None) -> None:
-    if critical is not None and not (isinstance(critical, int | float) and critical > 0):
-        raise HarnessError(f"critical must be a positive t value, such as 3.5; got {critical!r}.")
-
-
-@built_in(check=_check, dated=True)
+@built_in(dated=True)
 def arima_outliers(
     y: Floats,
     horizon: int,
     period: int,
     quantiles: Floats,
     covariates: Covariates,
-    critical: float | None = None,
+    critical: PositiveFloat | None = None,
 ) -> Forecast:
     """Automatic ARIMA, with a regressor for each pulse and level shift that it detects."""
     n, drivers = len(y), covariates.drivers()

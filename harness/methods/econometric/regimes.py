@@ -9,14 +9,17 @@ import numpy as np
 from harness import kernels
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast
+from harness.contract.parameters import (
+    Count,
+    PositiveInt,
+    TwoOrMore,
+)
 from harness.contract.registry import built_in
-from harness.errors import whole_number
 from harness.methods.common import intervals
 from harness.methods.common.validation import explodes, lagged
 from harness.methods.econometric.stationarity import (
     Stationary,
     autoregression_instead,
-    check_difference,
 )
 
 _SHORTEST = 40
@@ -75,20 +78,14 @@ def fit_threshold(
     return min(found, key=lambda fit: fit.criterion, default=None)
 
 
-def _check_setar(order: int | None, delay: int | None, difference: bool | None) -> None:
-    for name, value in (("order", order), ("delay", delay)):
-        whole_number(name, 1 if value is None else value)
-    check_difference(difference)
-
-
-@built_in(check=_check_setar)
+@built_in()
 def setar(
     y: Floats,
     horizon: int,
     period: int,
     quantiles: Floats,
-    order: int | None = None,
-    delay: int | None = None,
+    order: PositiveInt | None = None,
+    delay: PositiveInt | None = None,
     difference: bool | None = None,
 ) -> Forecast:
     """Two autoregressions, switched by an earlier value passing a threshold (Tong, 1983)."""
@@ -149,21 +146,15 @@ def fit_switching(x: Floats, order: int = 0, regimes: int = 2) -> Switching | No
     )
 
 
-def _check_switching(order: int, regimes: int, difference: bool | None) -> None:
-    whole_number("order", order, least=0)
-    whole_number("regimes", regimes, least=2)
-    check_difference(difference)
-
-
-@built_in(check=_check_switching)
+@built_in()
 def markov_switching(
     y: Floats,
     horizon: int,
     period: int,
     quantiles: Floats,
     rng: np.random.Generator,
-    order: int = 0,
-    regimes: int = 2,
+    order: Count = 0,
+    regimes: TwoOrMore = 2,
     difference: bool | None = None,
 ) -> Forecast:
     """An intercept and a variance that follow a hidden Markov chain (Hamilton, 1989)."""

@@ -6,7 +6,6 @@ import numpy as np
 
 from harness.arrays import Floats
 from harness.contract.forecast import SIMPLIFIED, Forecast, simplified
-from harness.errors import HarnessError
 from harness.methods.arima.autoregression import ar
 
 _DICKEY_FULLER = -2.86  # at 5%, with a constant
@@ -19,11 +18,6 @@ def has_unit_root(columns: Floats) -> Floats:
         r = (x * change).sum(axis=0) / np.linalg.norm(x, axis=0) / np.linalg.norm(change, axis=0)
     # The t statistic's threshold, put as one on the correlation.
     return ~(r < _DICKEY_FULLER / np.sqrt(len(x) - 2 + _DICKEY_FULLER**2))
-
-
-def check_difference(difference: bool | None) -> None:
-    if not isinstance(difference, bool | None):
-        raise HarnessError(f"difference must be True, False or None; got {difference!r}.")
 
 
 class Stationary(NamedTuple):

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import Covariates
+from harness.contract.parameters import (
+    Count,
+    PositiveInt,
+    Rule,
+)
 from harness.contract.registry import built_in
-from harness.errors import HarnessError, whole_number
 from harness.methods import arima
-from harness.methods.arima.autoregression import check_criterion
+from harness.methods.arima.autoregression import Criterion
 from harness.methods.common.validation import lagged
 from harness.methods.econometric import events
 from harness.methods.econometric.events import LEVEL, SLOPE, Event
@@ -37,7 +41,9 @@ class _Trial(NamedTuple):
 class _Search:
     """Compares forms by Cochrane and Orcutt's iteration, which is far quicker than a likelihood."""
 
-    def __init__(self, y: Floats, period: int, drivers: Floats, lags: int, criterion: str) -> None:
+    def __init__(
+        self, y: Floats, period: int, drivers: Floats, lags: int, criterion: Criterion
+    ) -> None:
         self.y = (y - y[0]) / (np.abs(y - y[0]).max() or 1)
         self.period, self.drivers, self.lags = period, drivers, lags
         self.penalty = 2 if criterion == "aic" else np.log(len(y))
@@ -112,49 +118,31 @@ class _Search:
         return best.form
 
 
-def _check(
-    degree: int | None,
-    order: int | None,
-    seasonal: bool | None,
-    level_breaks: Sequence[str | int],
-    slope_breaks: Sequence[str | int],
-    detect: bool,
-    criterion: str,
-) -> None:
-    check_criterion(criterion)
-    for name, value in (("degree", degree), ("order", order)):
-        whole_number(name, 0 if value is None else value, least=0)
-    if not (isinstance(seasonal, bool | None) and isinstance(detect, bool)):
-        raise HarnessError("seasonal and detect must be True or False.")
-    for breaks in (level_breaks, slope_breaks):
-        try:
-            if not isinstance(breaks, list | tuple):
-                raise ValueError
-            for when in breaks:
-                if not isinstance(when, str):
-                    whole_number("a break", when)
-                elif not np.datetime64(when) < np.datetime64("9999"):  # '200809' reads as a year
-                    raise ValueError
-        except ValueError:
-            raise HarnessError(
-                f"Breaks must be a list of dates or of numbers, as in ['2008-09']; got {breaks!r}."
-            ) from None
+def _is_date(text: str) -> bool:
+    try:
+        # NumPy would read '200809' as a year.
+        return bool(np.datetime64(text) < np.datetime64("9999"))
+    except ValueError:
+        return False
 
 
-@built_in(check=_check, dated=True)
+type Break = Annotated[str, Rule(_is_date, "a date such as '2008-09'")] | PositiveInt
+
+
+@built_in(dated=True)
 def trend_regression(
     y: Floats,
     horizon: int,
     period: int,
     quantiles: Floats,
     covariates: Covariates,
-    degree: int | None = None,
-    order: int | None = None,
+    degree: Count | None = None,
+    order: Count | None = None,
     seasonal: bool | None = None,
-    level_breaks: Sequence[str | int] = (),
-    slope_breaks: Sequence[str | int] = (),
+    level_breaks: Sequence[Break] = (),
+    slope_breaks: Sequence[Break] = (),
     detect: bool = False,
-    criterion: str = "bic",
+    criterion: Criterion = "bic",
 ) -> Forecast:
     """Regression on a polynomial trend, seasons, drivers and breaks, with AR errors."""
     n = len(y)

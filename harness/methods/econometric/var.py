@@ -7,10 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.contract import parameters
 from harness.contract.forecast import Forecast
+from harness.contract.parameters import (
+    PositiveFloat,
+    PositiveInt,
+)
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, NotEntered, unknown, whole_number
-from harness.methods.arima.autoregression import check_criterion
+from harness.methods.arima.autoregression import Criterion
 from harness.methods.econometric import systems
 from harness.methods.econometric.stationarity import has_unit_root
 from harness.methods.econometric.systems import Solution, Unsuited
@@ -26,7 +31,7 @@ def _usual_lags(period: int) -> int:
     return min(max(period + 1, 2), 13)
 
 
-def _select(matrix: Floats, most: int, criterion: str) -> int:
+def _select(matrix: Floats, most: int, criterion: Criterion) -> int:
     """The order that statsmodels' select_order gives, from one QR instead of a fit for each."""
     (n, k), rows = matrix.shape, len(matrix) - most
     shifted = (matrix[most - lag : n - lag] for lag in (*range(1, most + 1), 0))
@@ -38,7 +43,7 @@ def _select(matrix: Floats, most: int, criterion: str) -> int:
 
 
 def _estimate(
-    matrix: Floats, lags: int | None, most: int | None, usual: int, criterion: str
+    matrix: Floats, lags: int | None, most: int | None, usual: int, criterion: Criterion
 ) -> Any:
     from statsmodels.tsa.vector_ar.var_model import VAR
 
@@ -56,15 +61,7 @@ def _estimate(
         raise Unsuited("a series is constant or collinear at some lag") from error
 
 
-def _check(lags: int | None, max_lags: int | None, criterion: str, variables: Any = None) -> None:
-    check_criterion(criterion)
-    for name, value in (("lags", lags), ("max_lags", max_lags)):
-        whole_number(name, 1 if value is None else value)
-    if not isinstance(variables, list | tuple | None):
-        raise HarnessError(f"variables must be a list of series' ids; got {variables!r}.")
-
-
-@built_in(panel=True, check=_check)
+@built_in(panel=True)
 def var(
     series: Sequence[Floats],
     horizon: int,
@@ -73,10 +70,10 @@ def var(
     ids: Sequence[str],
     times: Sequence[Any],
     targets: Ints,
-    variables: Sequence[str] | None = None,
-    lags: int | None = None,
-    max_lags: int | None = None,
-    criterion: str = "aic",
+    variables: Sequence[Any] | None = None,  # series' ids, which may be given as numbers
+    lags: PositiveInt | None = None,
+    max_lags: PositiveInt | None = None,
+    criterion: Criterion = "aic",
 ) -> Forecast:
     """A vector autoregression of all the series, or of the `variables` and each target."""
     for name in {*map(str, variables or ())} - {*ids}:
@@ -154,10 +151,14 @@ class Fit:
 
 
 def fit(
-    data: Any, lags: int | None = None, *, max_lags: int | None = None, criterion: str = "aic"
+    data: Any,
+    lags: PositiveInt | None = None,
+    *,
+    max_lags: PositiveInt | None = None,
+    criterion: Criterion = "aic",
 ) -> Fit:
     """Fit a VAR with a constant to the columns of `data`, by default choosing up to 8 lags."""
-    _check(lags, max_lags, criterion)
+    parameters.check(fit, {"lags": lags, "max_lags": max_lags, "criterion": criterion})
     try:
         matrix = np.array(data, dtype=np.float64)
     except TypeError, ValueError:
@@ -223,13 +224,7 @@ def minnesota(
     return intercepts, weights, covariance * (1 + leverage), tightness
 
 
-def _check_bayesian(lags: int | None, tightness: float | None) -> None:
-    whole_number("lags", 1 if lags is None else lags)
-    if tightness is not None and not (isinstance(tightness, int | float) and tightness > 0):
-        raise HarnessError(f"tightness must be above 0, such as 0.2; got {tightness!r}.")
-
-
-@built_in(panel=True, check=_check_bayesian)
+@built_in(panel=True)
 def bvar(
     series: Sequence[Floats],
     horizon: int,
@@ -237,8 +232,8 @@ def bvar(
     quantiles: Floats,
     times: Sequence[Any],
     targets: Ints,
-    lags: int | None = None,
-    tightness: float | None = None,
+    lags: PositiveInt | None = None,
+    tightness: PositiveFloat | None = None,
 ) -> Forecast:
     """A vector autoregression of all the series, shrunk by the Minnesota prior."""
 

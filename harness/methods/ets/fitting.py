@@ -2,32 +2,36 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from harness.arrays import Floats, as_levels
-from harness.contract import gaps
+from harness.contract import gaps, parameters
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS, as_history
+from harness.contract.parameters import (
+    Rule,
+)
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
 from harness.methods.common import box_cox as transforms
-from harness.methods.ets.models import TOO_SHORT, Choice, Model
+from harness.methods.ets.models import TOO_SHORT, Candidates, Choice, Model
 from harness.methods.ets.search import PARAMETERS, Fits, search
 
 # A model this far behind in AICc has under a ten-thousandth of the leader's weight.
 _NEGLIGIBLE = 18.5
 
 
-def _check(model: str | None, candidates: int, box_cox: bool | float, count_variance: bool) -> None:
-    models = Choice(model, candidates, count_variance).models()
-    if not isinstance(box_cox, int | float) or not 0 <= box_cox <= 1:
-        raise HarnessError(
-            "box_cox must be True (Guerrero's choice), False or a power in [0, 1]; "
-            f"got {box_cox!r}."
-        )
+type Power = Annotated[
+    bool | float,
+    Rule(lambda power: 0 <= power <= 1, "True (Guerrero's choice), False or a power in [0, 1]"),
+]
+
+
+def _check(model: str | None, candidates: int, box_cox: Power, **others: Any) -> None:
+    models = Choice(model, candidates).models()
     if box_cox is not False and all(m != m.additive for m in models):
         raise HarnessError(f"Box-Cox goes with additive models only, and {model!r} is not one.")
 
@@ -39,8 +43,8 @@ def ets(
     period: int,
     quantiles: Floats = NO_LEVELS,
     model: str | None = None,
-    candidates: int = 15,
-    box_cox: bool | float = False,
+    candidates: Candidates = 15,
+    box_cox: Power = False,
     count_variance: bool = True,
 ) -> Forecast:
     """Exponential smoothing, with the state-space model chosen by AICc."""
@@ -56,8 +60,8 @@ def ets_average(
     period: int,
     quantiles: Floats = NO_LEVELS,
     model: str | None = None,
-    candidates: int = 15,
-    box_cox: bool | float = False,
+    candidates: Candidates = 15,
+    box_cox: Power = False,
     count_variance: bool = True,
 ) -> Forecast:
     """The models of ets, averaged with Akaike weights."""
@@ -98,8 +102,8 @@ def fit(
     period: int,
     model: str | None = None,
     *,
-    candidates: int = 15,
-    box_cox: bool | float = False,
+    candidates: Candidates = 15,
+    box_cox: Power = False,
     count_variance: bool = True,
     params: Mapping[str, Any] | None = None,
 ) -> Fit:
@@ -109,8 +113,9 @@ def fit(
     refuses a model that the series cannot have, rather than step down to another.
     """
     history, period = as_history(y)[0], whole_number("period", period)
-    _check(model, candidates, box_cox, count_variance)
     choice = Choice(model, candidates, count_variance)
+    parameters.check(fit, {**choice._asdict(), "box_cox": box_cox})
+    _check(model, candidates, box_cox)
     fits = _search(history, period, choice, box_cox)
     chosen = fits.plan.models[fits.best]
     if model and chosen not in choice.models() and fits.reason not in (TOO_SHORT, "constant"):
@@ -136,7 +141,7 @@ def fit(
     return Fit(fits.name, float(aicc), named, power, residuals, fits)
 
 
-def _search(y: Floats, period: int, choice: Choice, box_cox: bool | float) -> Fits:
+def _search(y: Floats, period: int, choice: Choice, box_cox: Power) -> Fits:
     if box_cox is False:
         return search(y, period, choice)
     filled = gaps.fill(gaps.trim(y), period) if np.isnan(y).any() else y

@@ -3,11 +3,14 @@
 import functools
 import itertools
 import re
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from harness.arrays import Floats, Ints
+from harness.contract.parameters import (
+    Rule,
+)
 from harness.errors import HarnessError
 
 LONGEST_PERIOD = 24
@@ -56,6 +59,12 @@ _STABLE = tuple(
     and (model.trend[0], model.season) != ("M", "A")
 )
 CANDIDATES = {15: tuple(m for m in _STABLE if m.trend[0] != "M"), 19: _STABLE, 30: ALL}
+type Candidates = Annotated[
+    int,
+    Rule(
+        lambda count: count in CANDIDATES, "15 (R's default), 19 (the bagging papers') or 30 (all)"
+    ),
+]
 
 
 class Choice(NamedTuple):
@@ -66,15 +75,6 @@ class Choice(NamedTuple):
     count_variance: bool = True
 
     def models(self) -> tuple[Model, ...]:
-        if type(self.candidates) is not int or self.candidates not in CANDIDATES:
-            raise HarnessError(
-                "candidates must be 15 (R's default), 19 (the bagging papers') or 30 (all); "
-                f"got {self.candidates!r}."
-            )
-        if not isinstance(self.count_variance, bool):
-            raise HarnessError(
-                f"count_variance must be True or False; got {self.count_variance!r}."
-            )
         if self.model is None:
             return CANDIDATES[self.candidates]
         parts = re.fullmatch(

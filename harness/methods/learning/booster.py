@@ -4,16 +4,15 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats, Ints
-from harness.errors import HarnessError, unknown, whole_number
+from harness.errors import HarnessError
 from harness.methods.common.validation import training_sizes
 
-LEARNERS = ("linear", "spline", "pairs")
 _BLOCK = 16  # the kernels' own, which is not imported until they are needed
 _FREEDOM = 4.0
 _UNPENALISED = 1e-11  # stands in for a penalty of zero, to about seven digits
@@ -33,22 +32,12 @@ class Path(NamedTuple):
 class Booster:
     """`learner` is a slope or a spline for each variable, or a surface for each pair."""
 
-    learner: str
+    learner: Literal["linear", "spline", "pairs"]
     iterations: int = 100
     rate: float = 0.1
     knots: int = 20
     folds: int = 5  # 0 takes all the iterations
     logistic: bool = False
-
-    def __post_init__(self) -> None:
-        if self.learner not in LEARNERS:
-            raise unknown("learner", self.learner, LEARNERS)
-        whole_number("iterations", self.iterations, least=0)
-        whole_number("folds", self.folds, least=0)
-        if whole_number("knots", self.knots) > 40:
-            raise HarnessError(f"knots must be 40 or fewer; got {self.knots}.")
-        if not (isinstance(self.rate, int | float) and 0 < self.rate <= 1):
-            raise HarnessError(f"rate must be above 0 and at most 1; got {self.rate!r}.")
 
     def path(self, inputs: Floats, target: Floats, rows: int | None = None) -> Path:
         """Train on the first `rows`, by default as many as `target` has."""

@@ -4,52 +4,44 @@ import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from harness.arrays import Floats
-from harness.contract import gaps
+from harness.contract import gaps, parameters
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import Covariates
+from harness.contract.parameters import (
+    Count,
+    PositiveInt,
+    Rule,
+    Share,
+)
 from harness.contract.registry import built_in
-from harness.errors import HarnessError, whole_number
+from harness.errors import HarnessError
 from harness.methods.common.validation import FEWEST_ROWS, lagged
 from harness.methods.learning import strategies
 from harness.methods.learning.booster import Booster, Path
-from harness.methods.learning.preparation import is_like_nn5
+from harness.methods.learning.preparation import Recipe, is_like_nn5
 from harness.methods.learning.strategies import Lags
+
+type Knots = Annotated[int, Rule(lambda knots: 1 <= knots <= 40, "a whole number from 1 to 40")]
 
 _MOST_NAMED = 8
 
 
-def _check(
-    lags: Lags,
-    iterations: int | None,
-    rate: float,
-    folds: int,
-    prepare: str = "none",
-    knots: int = 1,
-    covariate_lags: int = 1,
-    delay: int = 0,
-) -> None:
-    strategies.check_lags(lags, prepare)
-    Booster("linear", 0 if iterations is None else iterations, rate, knots, folds)
-    whole_number("covariate_lags", covariate_lags, least=0)
-    whole_number("delay", delay, least=0)
-
-
-@built_in(missing=True, check=_check)
+@built_in(missing=True)
 def boost(
     y: Floats,
     horizon: int,
     period: int,
     lags: Lags = None,
-    iterations: int | None = None,
-    rate: float = 0.1,
-    knots: int = 5,
-    folds: int = 5,
-    prepare: str = "auto",
+    iterations: Count | None = None,
+    rate: Share = 0.1,
+    knots: Knots = 5,
+    folds: Count = 5,
+    prepare: Recipe = "auto",
 ) -> Forecast:
     """A recursive autoregression, corrected by boosting (Ben Taieb and Hyndman, 2014)."""
     if iterations is None:
@@ -119,7 +111,7 @@ def _additive(
     covariates: Covariates,
     lags: Lags,
     covariate_lags: int,
-    prepare: str,
+    prepare: Recipe,
 ) -> Forecast:
     late = gaps.trailing(y)
     known = covariates.cut(len(y) - late, late + horizon)
@@ -130,59 +122,55 @@ def _additive(
     )
 
 
-@built_in(missing=True, check=_check, predictors=True)
+@built_in(missing=True, predictors=True)
 def glmboost(
     y: Floats,
     horizon: int,
     period: int,
     covariates: Covariates,
     lags: Lags = None,
-    covariate_lags: int = 3,
-    iterations: int = 100,
-    rate: float = 0.1,
-    folds: int = 5,
-    prepare: str = "auto",
+    covariate_lags: Count = 3,
+    iterations: Count = 100,
+    rate: Share = 0.1,
+    folds: Count = 5,
+    prepare: Recipe = "auto",
 ) -> Forecast:
     """For each step, boosting with a slope per lag and covariate (Robinzonov et al., 2010)."""
     booster = Booster("linear", iterations, rate, folds=folds)
     return _additive(booster, y, horizon, period, covariates, lags, covariate_lags, prepare)
 
 
-@built_in(missing=True, check=_check, predictors=True)
+@built_in(missing=True, predictors=True)
 def gamboost(
     y: Floats,
     horizon: int,
     period: int,
     covariates: Covariates,
     lags: Lags = None,
-    covariate_lags: int = 3,
-    iterations: int = 100,
-    rate: float = 0.1,
-    knots: int = 20,
-    folds: int = 5,
-    prepare: str = "auto",
+    covariate_lags: Count = 3,
+    iterations: Count = 100,
+    rate: Share = 0.1,
+    knots: Knots = 20,
+    folds: Count = 5,
+    prepare: Recipe = "auto",
 ) -> Forecast:
     """As glmboost, with a P-spline in place of each slope."""
     booster = Booster("spline", iterations, rate, knots, folds)
     return _additive(booster, y, horizon, period, covariates, lags, covariate_lags, prepare)
 
 
-def _check_logit(lags: int, **others: Any) -> None:
-    _check(whole_number("lags", lags), **others)
-
-
-@built_in(missing=True, check=_check_logit, predictors=True)
+@built_in(missing=True, predictors=True)
 def logit_boost(
     y: Floats,
     horizon: int,
     period: int,
     covariates: Covariates,
-    lags: int = 1,
-    covariate_lags: int = 6,
-    delay: int = 0,
-    iterations: int = 200,
-    rate: float = 0.1,
-    folds: int = 5,
+    lags: PositiveInt = 1,
+    covariate_lags: Count = 6,
+    delay: Count = 0,
+    iterations: Count = 200,
+    rate: Share = 0.1,
+    folds: Count = 5,
 ) -> Forecast:
     """The probability of a 1, by boosting a logit on lagged predictors (Ng, 2014)."""
     booster = Booster("linear", iterations, rate, folds=folds)
@@ -232,23 +220,25 @@ def probability(log_odds: Floats) -> Floats:
 def fit(
     inputs: Any,
     y: Any,
-    learner: str = "linear",
+    learner: Literal["linear", "spline"] = "linear",
     *,
     logistic: bool = False,
-    iterations: int = 100,
-    rate: float = 0.1,
-    knots: int = 20,
-    folds: int = 5,
+    iterations: Count = 100,
+    rate: Share = 0.1,
+    knots: Knots = 20,
+    folds: Count = 5,
 ) -> Fit:
     """Boost y on the columns of `inputs`, whose rows are in time order.
 
-    `learner` is "linear" or "spline". With `folds=0` all iterations are used, as in mboost.
+    With `folds=0` all iterations are used, as in mboost.
     """
     matrix, target = _as_inputs(inputs), _as_inputs(y, 1)[:, 0]
     if len(matrix) != len(target) or len(target) < FEWEST_ROWS:
         raise HarnessError(f"inputs and y need the same number of rows, {FEWEST_ROWS} or more.")
-    if learner not in ("linear", "spline") or (logistic and not np.isin(target, (0, 1)).all()):
-        raise HarnessError("learner must be 'linear' or 'spline', and a logistic y all 0 or 1.")
+    if logistic and not np.isin(target, (0, 1)).all():
+        raise HarnessError("With logistic=True, every value of y must be 0 or 1.")
+    settings = {"iterations": iterations, "rate": rate, "knots": knots, "folds": folds}
+    parameters.check(fit, {"learner": learner, **settings})
     names = [*map(str, getattr(inputs, "columns", range(matrix.shape[1])))]
     return Fit(Booster(learner, iterations, rate, knots, folds, logistic), matrix, target, names)
 

@@ -1,14 +1,17 @@
 """One regression for all the series of a group (Montero-Manso and Hyndman, 2021)."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast, simplified
+from harness.contract.parameters import (
+    PositiveInt,
+    at_least,
+)
 from harness.contract.registry import built_in
-from harness.errors import whole_number
 from harness.methods.common import seasonality
 from harness.methods.learning.learners import LEARNERS
 from harness.threads import one_thread
@@ -18,7 +21,8 @@ _FEWEST_ROWS = 5  # for each input
 _LARGEST = 20.0  # in a series' typical changes: outliers must not steer every other series
 
 # From training inputs, their targets by step (NaN past a series' end) and new inputs: forecasts.
-Regress = Callable[[Floats, Floats, Floats], Floats]
+type Regress = Callable[[Floats, Floats, Floats], Floats]
+type Rows = Annotated[int, at_least(1000)]
 
 
 def pool(
@@ -100,21 +104,15 @@ def trees(rng: np.random.Generator, iterations: int, **settings: Any) -> Any:
     return HistGradientBoostingRegressor("absolute_error", max_iter=iterations, **fixed, **settings)
 
 
-def check(lags: int | None, rows: int, iterations: int = 1) -> None:
-    whole_number("lags", 1 if lags is None else lags)
-    whole_number("rows", rows, least=1000)
-    whole_number("iterations", iterations)
-
-
-@built_in(panel=True, check=check)
+@built_in(panel=True)
 def pooled_regression(
     series: Sequence[Floats],
     horizon: int,
     period: int,
     targets: Ints,
     rng: np.random.Generator,
-    lags: int | None = None,
-    rows: int = ROWS,
+    lags: PositiveInt | None = None,
+    rows: Rows = ROWS,
 ) -> Forecast:
     """For each step, one linear regression on lags for all the series of the group."""
 
@@ -128,16 +126,16 @@ def pooled_regression(
     return pool(regress, series, targets, horizon, period, lags, rows, rng)
 
 
-@built_in(panel=True, check=check)
+@built_in(panel=True)
 def pooled_trees(
     series: Sequence[Floats],
     horizon: int,
     period: int,
     targets: Ints,
     rng: np.random.Generator,
-    lags: int | None = None,
-    rows: int = ROWS,
-    iterations: int = 200,
+    lags: PositiveInt | None = None,
+    rows: Rows = ROWS,
+    iterations: PositiveInt = 200,
 ) -> Forecast:
     """Gradient-boosted trees on lags and the step, for all the series of the group."""
     regress = with_step_as_input(

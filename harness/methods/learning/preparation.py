@@ -1,15 +1,15 @@
 """Making a series fit for regression on its lags, as Ben Taieb and Hyndman (2014) did."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
 from harness.contract import gaps
-from harness.errors import unknown
 
-RECIPES = ("auto", "stl", "log", "none")
+type Recipe = Literal["auto", "stl", "log", "none"]
+
 _SEASONAL_WINDOW = 50
 _KPSS_CRITICAL = 0.739  # at 1%
 
@@ -30,19 +30,14 @@ class Prepared(NamedTuple):
         return np.exp(path) if self.logged else path
 
 
-def check_recipe(recipe: str) -> None:
-    if recipe not in RECIPES:
-        raise unknown("value of prepare:", recipe, RECIPES)
-
-
-def is_like_nn5(y: Floats, period: int, recipe: str) -> bool:
+def is_like_nn5(y: Floats, period: int, recipe: Recipe) -> bool:
     """Whether to take logarithms. By default, of daily data in which a zero is an outage."""
     if recipe == "auto" and not (period == 7 and np.nanmin(y) >= 0 and np.mean(y == 0) < 0.1):
         return False
     return recipe in ("auto", "log") and int(np.count_nonzero(y > 0)) > max(3 * period, 20)
 
 
-def prepare(y: Floats, horizon: int, period: int, recipe: str) -> Prepared:
+def prepare(y: Floats, horizon: int, period: int, recipe: Recipe) -> Prepared:
     """y may have gaps, but starts and ends with a value."""
     season = np.zeros(horizon)
     last = None

@@ -2,20 +2,27 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from harness.arrays import Floats
 from harness.contract import gaps
 from harness.contract.forecast import Forecast, simplified
+from harness.contract.parameters import (
+    PositiveInt,
+    Rule,
+    one_of,
+)
 from harness.contract.registry import built_in
-from harness.errors import HarnessError, unknown, whole_number
+from harness.errors import HarnessError, whole_number
 from harness.methods.common.validation import FEWEST_ROWS, explodes, lagged, training_sizes
 from harness.methods.learning import preparation
 from harness.methods.learning.learners import LEARNERS, Learner, Predict, Setting, quietly
+from harness.methods.learning.preparation import Recipe
 
-Lags = int | Sequence[int] | None  # the highest order to try, or the orders themselves
+type _Orders = Annotated[Sequence[PositiveInt], Rule(bool, "a list of such numbers")]
+type Lags = PositiveInt | _Orders | None  # the highest order to try, or the orders themselves
 Grid = Mapping[str, Sequence[Any]] | None
 # From lagged inputs and a target for each step, the predictions at the last row and a remark.
 Stepwise = Callable[[Floats, Sequence[Floats]], tuple[Floats, str]]
@@ -123,7 +130,7 @@ def rectifying(stepwise: Callable[[Sequence[int]], Stepwise], folds: int) -> Str
 
 
 def forecast(
-    strategy: Strategy, y: Floats, horizon: int, period: int, lags: Lags, recipe: str
+    strategy: Strategy, y: Floats, horizon: int, period: int, lags: Lags, recipe: Recipe
 ) -> Forecast:
     """Prepare y, continue it by the strategy, and undo the preparation."""
     late = gaps.trailing(y)
@@ -153,28 +160,15 @@ def forecast(
     return Forecast(prepared.restore(path)[late:], None, simplified(model, reason))
 
 
-def check_lags(lags: Lags, prepare: str) -> None:
-    preparation.check_recipe(prepare)
-    if lags is not None:
-        for order in lags if isinstance(lags, list | tuple) and lags else [lags]:
-            whole_number("lags, or each in a list of them,", order)
-
-
-def _check(learner: str, grid: Grid, lags: Lags, folds: int, prepare: str) -> None:
-    if not isinstance(learner, str) or learner not in LEARNERS:
-        raise unknown("learner", learner, LEARNERS)
+def _check(learner: str, grid: Grid, **others: Any) -> None:
+    """Refuse a grid that does not suit the learner."""
     for setting in LEARNERS[learner].settings(grid):
         for key, value in setting.items():
-            if key in ("penalty", "decay", "l1_ratio"):
-                if not (
-                    isinstance(value, int | float)
-                    and 0 <= value <= (1 if key == "l1_ratio" else np.inf)
-                ):
-                    raise HarnessError(f"{key} cannot be {value!r}. Give a number from 0 up.")
-            else:
+            highest = 1 if key == "l1_ratio" else np.inf
+            if key not in ("penalty", "decay", "l1_ratio"):
                 whole_number(key, value, least=0 if key == "units" else 1)
-    whole_number("folds", folds)
-    check_lags(lags, prepare)
+            elif not (isinstance(value, int | float) and 0 <= value <= highest):
+                raise HarnessError(f"{key} must be a number from 0 to {highest}; got {value!r}.")
 
 
 def by_name(name: str, tuner: Tuner) -> Strategy:
@@ -191,11 +185,11 @@ def _register(name: str, usual: str, summary: str) -> None:
         horizon: int,
         period: int,
         rng: np.random.Generator,
-        learner: str = usual,
+        learner: Annotated[str, one_of(LEARNERS)] = usual,
         grid: Grid = None,
         lags: Lags = None,
-        folds: int = 5,
-        prepare: str = "auto",
+        folds: PositiveInt = 5,
+        prepare: Recipe = "auto",
     ) -> Forecast:
         chosen = LEARNERS[learner]
         tuner = Tuner(chosen, chosen.settings(grid), folds, int(rng.integers(2**31)))

@@ -8,8 +8,10 @@ from harness import kernels
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast, Prediction, simplified
 from harness.contract.inputs import NO_LEVELS
+from harness.contract.parameters import (
+    TwoOrMore,
+)
 from harness.contract.registry import built_in
-from harness.errors import HarnessError, whole_number
 from harness.methods.common import intervals, seasonality
 from harness.methods.common.seasonality import Adjusted
 from harness.methods.conformal import calibrated
@@ -44,22 +46,13 @@ def comb(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) ->
     return _smooth(seasonality.classical(y, horizon, period), quantiles, [SES, _HOLT, _DAMPED])
 
 
-def _check(periods: Sequence[int] | None, window: int | None = None) -> None:
-    if not isinstance(periods, list | tuple | None):
-        raise HarnessError(f"periods must be a list, such as [24, 168]; got {periods!r}.")
-    for period in periods or ():
-        whole_number("each of periods", period, least=2)
-    if window is not None:
-        whole_number("window", window, least=2)
-
-
-@built_in(check=_check)
+@built_in()
 def stl_ets(
     y: Floats,
     horizon: int,
     period: int,
     quantiles: Floats = NO_LEVELS,
-    periods: Sequence[int] | None = None,
+    periods: Sequence[TwoOrMore] | None = None,
 ) -> Forecast:
     """Non-seasonal ets on the series less its STL seasons, of which hourly data have two."""
     usable, reason = _usable_periods(len(y), period, periods)
@@ -80,14 +73,14 @@ def stl_ets(
     return forecast
 
 
-@built_in(check=_check)
+@built_in()
 def stl_trend(
     y: Floats,
     horizon: int,
     period: int,
     quantiles: Floats = NO_LEVELS,
-    periods: Sequence[int] | None = None,
-    window: int | None = None,
+    periods: Sequence[TwoOrMore] | None = None,
+    window: TwoOrMore | None = None,
 ) -> Forecast:
     """STL's seasons, and its trend extended at the slope of its last stretch."""
 

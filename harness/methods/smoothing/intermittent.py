@@ -1,30 +1,27 @@
 """Methods for demand that is mostly zero."""
 
+from typing import Literal
+
 import numpy as np
 
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast
 from harness.contract.inputs import NO_LEVELS
+from harness.contract.parameters import (
+    Share,
+)
 from harness.contract.registry import built_in
-from harness.errors import HarnessError
 
 
-def _check(variant: str, alpha: float, beta: float) -> None:
-    if variant not in ("classic", "sba", "tsb"):
-        raise HarnessError(f"variant must be 'classic', 'sba' or 'tsb'; got {variant!r}.")
-    if not all(isinstance(value, int | float) and 0 < value <= 1 for value in (alpha, beta)):
-        raise HarnessError(f"alpha and beta must lie in (0, 1]; got {alpha!r} and {beta!r}.")
-
-
-@built_in(check=_check)
+@built_in()
 def croston(
     y: Floats,
     horizon: int,
     period: int,
     quantiles: Floats = NO_LEVELS,
-    variant: str = "classic",
-    alpha: float = 0.1,
-    beta: float = 0.1,
+    variant: Literal["classic", "sba", "tsb"] = "classic",
+    alpha: Share = 0.1,
+    beta: Share = 0.1,
 ) -> Forecast:
     """Croston's method: the smoothed size of a demand, over the smoothed time between demands.
 
