@@ -8,6 +8,8 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+lazy import pandas as pd
+lazy from sklearn.base import clone
 
 from harness.arrays import Floats, Ints
 from harness.contract import parameters
@@ -164,8 +166,6 @@ def _statsforecast(
 
 
 def _sktime(model: Any, y: Floats, horizon: int, period: int, quantiles: Floats) -> Forecast:
-    import pandas as pd
-
     model = _instance(model, period) if isinstance(model, type) else model.clone()
     model.fit(pd.Series(y), fh=np.arange(1, horizon + 1))
     spread = None
@@ -175,8 +175,6 @@ def _sktime(model: Any, y: Floats, horizon: int, period: int, quantiles: Floats)
 
 
 def _fresh(regressor: Any, seed: int, **setting: Any) -> Any:
-    from sklearn.base import clone
-
     copy = clone(regressor, safe=False)
     return copy.set_params(**setting) if setting else copy
 

@@ -10,7 +10,7 @@ from harness.errors import HarnessError, whole_number
 from harness.methods.arima import Fit, search
 from harness.methods.arima.estimation import Problem
 
-Seed = np.random.Generator | int | None
+type Seed = np.random.Generator | int | None
 
 _BURN_IN = 500  # a root of 1.01, the nearest allowed, has faded to under 1% by then
 

@@ -1,11 +1,13 @@
 """Forecasting many series from a few common factors."""
 
+import functools
 import itertools
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy from statsmodels.tsa.statespace.dynamic_factor_mq import DynamicFactorMQ
 
 from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast
@@ -65,10 +67,10 @@ def _dynamic(
     x: Floats, count: int, wanted: Ints, summed: Any, horizon: int
 ) -> tuple[Floats, Floats]:
     """Factors that follow a VAR(1), and an AR(1) for what each series has of its own, by EM."""
-    from statsmodels.tsa.statespace.dynamic_factor_mq import DynamicFactorMQ
-
+    # Naming the class imports statsmodels. That switches its warnings on, so it must come first.
+    make_model = functools.partial(DynamicFactorMQ, factors=1, standardize=False)
     with warnings.catch_warnings(action="ignore"):
-        model = DynamicFactorMQ(x, factors=1, factor_multiplicities=count, standardize=False)
+        model = make_model(x, factor_multiplicities=count)
         try:
             fit = model.fit(maxiter=100, tolerance=1e-5)
         except ValueError as error:

@@ -5,6 +5,7 @@ import warnings
 from typing import Literal
 
 import numpy as np
+lazy from arch import univariate
 
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast
@@ -37,8 +38,6 @@ def garch(
     series = Stationary.of(y, difference)
     if len(y) < max(_SHORTEST, 5 * (p + q)) or not series.unit:
         return autoregression_instead(y, horizon, period, quantiles, "too short or constant")
-    from arch import univariate
-
     parts = {
         "volatility": univariate.GARCH(p, 0, q),
         "distribution": univariate.StudentsT() if errors == "t" else univariate.Normal(),

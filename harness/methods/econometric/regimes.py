@@ -1,10 +1,12 @@
 """Autoregressions with two regimes."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+lazy from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 
 from harness import kernels
 from harness.arrays import Floats
@@ -125,13 +127,12 @@ class Switching(NamedTuple):
 
 def fit_switching(x: Floats, order: int = 0, regimes: int = 2) -> Switching | None:
     """By statsmodels' MarkovRegression. None if that fails."""
-    from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
-
     rows = lagged(x, order + 1)
-    options = {"exog": rows[:, 1:] if order else None, "switching_exog": False}
+    # Naming the class imports statsmodels. That switches its warnings on, so it must come first.
+    make_model = functools.partial(MarkovRegression, switching_variance=True, switching_exog=False)
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            model = MarkovRegression(rows[:, 0], regimes, switching_variance=True, **options)
+            model = make_model(rows[:, 0], regimes, exog=rows[:, 1:] if order else None)
             params = model.fit(return_params=True, cov_type="none")
             probabilities = model.filter(params, return_raw=True).filtered_marginal_probabilities
     except np.linalg.LinAlgError, RuntimeError, ValueError:

@@ -30,7 +30,7 @@ class Unsuited(Exception):
 
 
 # From standardised columns and the positions of those to forecast, which alone it returns.
-Solver = Callable[[Floats, Ints], Solution]
+type Solver = Callable[[Floats, Ints], Solution]
 
 
 def forecast(

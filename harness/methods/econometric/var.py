@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from statsmodels.tsa.vector_ar.var_model import VAR
 
 from harness.arrays import Floats, Ints
 from harness.contract import parameters
@@ -19,9 +21,6 @@ from harness.methods.arima.autoregression import Criterion
 from harness.methods.econometric import systems
 from harness.methods.econometric.stationarity import has_unit_root
 from harness.methods.econometric.systems import Solution, Unsuited
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_VARIABLES = 30
 _TIGHTNESS = np.geomspace(0.005, 5, 25)
@@ -45,8 +44,6 @@ def _select(matrix: Floats, most: int, criterion: Criterion) -> int:
 def _estimate(
     matrix: Floats, lags: int | None, most: int | None, usual: int, criterion: Criterion
 ) -> Any:
-    from statsmodels.tsa.vector_ar.var_model import VAR
-
     n, k = matrix.shape
     # By default, three equations for each coefficient.
     most = lags or most or min(usual, (n - 3) // (3 * k + 1))
@@ -115,8 +112,6 @@ class Fit:
         self.names, self.lags = list(names), int(results.k_ar)
 
     def forecast(self, horizon: int) -> pd.DataFrame:
-        import pandas as pd
-
         points = self.results.forecast(self.results.endog, whole_number("horizon", horizon))
         return pd.DataFrame(points, pd.RangeIndex(1, horizon + 1, name="step"), self.names)
 
@@ -131,8 +126,6 @@ class Fit:
 
     def granger(self) -> pd.DataFrame:
         """The p-value of the F test that the column's lags do not help to forecast the row."""
-        import pandas as pd
-
         table = np.full((len(self.names),) * 2, np.nan)
         for effect, cause in itertools.permutations(range(len(table)), 2):
             table[effect, cause] = self.results.test_causality(effect, cause).pvalue
@@ -141,8 +134,6 @@ class Fit:
         )
 
     def _table(self, values: Floats, first: int) -> pd.DataFrame:
-        import pandas as pd
-
         steps = range(first, first + values.shape[1])
         index = pd.MultiIndex.from_product([self.names, steps], names=["response", "step"])
         return pd.DataFrame(

@@ -7,13 +7,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+lazy from sklearn.cross_decomposition import PLSRegression
+lazy from sklearn.decomposition import PCA
+lazy from sklearn.ensemble import RandomForestRegressor
+lazy from sklearn.linear_model import enet_path, ridge_regression
+lazy from sklearn.neighbors import KDTree
+lazy from sklearn.neural_network import MLPRegressor
 
 from harness.arrays import Floats
 from harness.errors import HarnessError, unknown
 
-Setting = dict[str, Any]
-Predict = Callable[[Floats], Floats]  # inputs -> a row of predictions for each setting
-Fit = Callable[[Sequence[Setting], Floats, Floats, int], Predict]  # settings, inputs, y, seed
+type Setting = dict[str, Any]
+type Predict = Callable[[Floats], Floats]  # inputs -> a row of predictions for each setting
+type Fit = Callable[[Sequence[Setting], Floats, Floats, int], Predict]  # settings, inputs, y, seed
 
 
 @dataclass(frozen=True)
@@ -59,8 +65,6 @@ def _linear(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: int) -
 
 
 def _ridge(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: int) -> Predict:
-    from sklearn.linear_model import ridge_regression
-
     x, target = _centred(inputs, y)
     penalties = np.array([setting["penalty"] for setting in settings], dtype=np.float64) * len(y)
     weights = ridge_regression(x, target[:, None].repeat(len(settings), axis=1), penalties)
@@ -68,8 +72,6 @@ def _ridge(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: int) ->
 
 
 def _elastic_net(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: int) -> Predict:
-    from sklearn.linear_model import enet_path
-
     x, target = _centred(inputs, y)
     found: dict[tuple[float, float], Floats] = {}
     for share in {setting.get("l1_ratio", 1.0) for setting in settings}:
@@ -105,21 +107,15 @@ def _components(rotation: Callable[[Floats, Floats, int], Floats]) -> Fit:
 
 
 def _principal(x: Floats, y: Floats, count: int) -> Floats:
-    from sklearn.decomposition import PCA
-
     return PCA(count, svd_solver="full").fit(x).components_.T
 
 
 def _partial(x: Floats, y: Floats, count: int) -> Floats:
-    from sklearn.cross_decomposition import PLSRegression
-
     return PLSRegression(count, scale=False).fit(x, y).x_rotations_
 
 
 def _knn(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: int) -> Predict:
     """With biweights (1 - (d / D)^2)^2, D being the distance to the first neighbour left out."""
-    from sklearn.neighbors import KDTree
-
     unit = np.where(inputs.std(axis=0) > 1e-9, inputs.std(axis=0), 1)
     tree = KDTree(inputs / unit)
     counts = np.array([s["k"] for s in settings]).clip(1, len(y) - 1)
@@ -154,15 +150,11 @@ def one_by_one(make: Callable[..., Any]) -> Fit:
 
 
 def _perceptron(seed: int, units: int, decay: float) -> Any:
-    from sklearn.neural_network import MLPRegressor
-
     settings = {"activation": "logistic", "solver": "lbfgs", "max_iter": 100, "random_state": seed}
     return MLPRegressor(hidden_layer_sizes=(units,), alpha=decay, **settings) if units else None
 
 
 def _forest(seed: int, trees: int, leaf: int) -> Any:
-    from sklearn.ensemble import RandomForestRegressor
-
     return RandomForestRegressor(
         trees, min_samples_leaf=leaf, max_features=1 / 3, random_state=seed
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
+lazy from sklearn.ensemble import HistGradientBoostingRegressor
 
 from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast, simplified
@@ -98,8 +99,6 @@ def with_step_as_input(model: Any, most_rows: int, rng: np.random.Generator) -> 
 
 def trees(rng: np.random.Generator, iterations: int, **settings: Any) -> Any:
     """Gradient-boosted trees under absolute loss."""
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
     fixed = {"early_stopping": False, "random_state": int(rng.integers(2**31))}
     return HistGradientBoostingRegressor("absolute_error", max_iter=iterations, **fixed, **settings)
 

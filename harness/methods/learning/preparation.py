@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 import numpy as np
+lazy from statsmodels.tsa.seasonal import STL
 
 from harness import kernels
 from harness.arrays import Floats
@@ -85,8 +86,6 @@ def _stl(
 
     The defaults are R's, but that statsmodels needs a low-pass window above an odd period.
     """
-    from statsmodels.tsa.seasonal import STL
-
     if period == 1:
         return np.zeros(len(x)), x - kernels.stl.loess(x, 21)
     window = window or 10 * len(x) + 1

@@ -23,12 +23,12 @@ from harness.methods.learning.preparation import Recipe
 
 type _Orders = Annotated[Sequence[PositiveInt], Rule(bool, "a list of such numbers")]
 type Lags = PositiveInt | _Orders | None  # the highest order to try, or the orders themselves
-Grid = Mapping[str, Sequence[Any]] | None
+type Grid = Mapping[str, Sequence[Any]] | None
 # From lagged inputs and a target for each step, the predictions at the last row and a remark.
-Stepwise = Callable[[Floats, Sequence[Floats]], tuple[Floats, str]]
+type Stepwise = Callable[[Floats, Sequence[Floats]], tuple[Floats, str]]
 # From a prepared series, the horizon and the orders: its continuation, which may stop short,
 # and the model's name.
-Strategy = Callable[[Floats, int, Sequence[int]], tuple[Floats, str]]
+type Strategy = Callable[[Floats, int, Sequence[int]], tuple[Floats, str]]
 
 _MOST_HELD_OUT = 1000  # rows in a fold; a longer series is thinned evenly
 
