@@ -116,7 +116,8 @@ def test_bootstrapped_series_are_the_signal_plus_blocks_of_the_remainder(
         sum(kernels.stl.decompose(w, period, 0)) if n > 2 * period > 2 else kernels.stl.loess(w, 6)
     )
 
-    resampled = bagging.bootstrap_series(w, period, 4000, "block", block, rng) - signal
+    resample = bagging.resampler(period, 4000, "block", block, rng)
+    resampled = bagging.bootstrap_series(w, period, resample) - signal
 
     sources = np.abs(resampled[:, :, None] - (w - signal)).argmin(axis=2)
     assert_allclose(resampled, (w - signal)[sources], atol=1e-9)
@@ -142,7 +143,8 @@ def test_bagging_matches_a_twin_that_fits_every_member_in_full(params, m3):
         y, period = np.array(series.x, dtype=float), series.period
         power = box_cox.choose(y, period).power
         w, rng = special.boxcox(y, power), np.random.default_rng(method.stream_seed(0, "", len(y)))
-        members = [w, *bagging.bootstrap_series(w, period, p["members"] - 1, "block", "auto", rng)]
+        resample = bagging.resampler(period, p["members"] - 1, "block", "auto", rng)
+        members = [w, *bagging.bootstrap_series(w, period, resample)]
 
         def back(values, power=power):
             base = power * values + 1

@@ -13,6 +13,7 @@ from harness.contract.parameters import (
 )
 from harness.contract.registry import built_in
 from harness.methods.common import intervals
+from harness.methods.common.validation import lagged, outruns
 
 type Criterion = Literal["aic", "bic"]
 
@@ -50,14 +51,12 @@ def ar(
         reason = "too short for that order" if chosen < order else None
 
     while True:
-        design = _lagged(x, chosen)
+        design = _design(x, chosen)
         solution = np.linalg.lstsq(design[:, :-1], design[:, -1], rcond=1e-12)[0]
         coefficients = solution[1:].astype(np.float64)
         path = kernels.autoregression.extend(coefficients, x, np.full(horizon, solution[0]))
-        # Least squares may explode. No order is chosen that outruns the history's range each step.
-        if (order is not None and not reason) or (
-            np.abs(path - x[-1]) <= np.ptp(x) * np.arange(2, horizon + 2)
-        ).all():
+        # Least squares may give an explosive model. Unless the user chose the order, lower it.
+        if (order is not None and not reason) or not outruns(path, x):
             break
         chosen, reason = chosen - 1, reason or "explosive"
     point = centre + unit * path
@@ -71,24 +70,19 @@ def ar(
     return Forecast(point, spread, simplified(f"AR({chosen})", reason))
 
 
-def _lagged(x: Floats, order: int) -> Floats:
+def _design(x: Floats, order: int) -> Floats:
     """Columns: 1, lags 1 to `order`, and the value itself."""
-    windows = np.lib.stride_tricks.sliding_window_view(x, order + 1)
-    return np.column_stack(
-        [np.ones(len(windows)), windows[:, -2::-1] if order else windows[:, :0], windows[:, -1]]
-    )
+    rows = lagged(x, order + 1)
+    return np.column_stack([np.ones(len(rows)), rows[:, 1:], rows[:, 0]])
 
 
 def _select(x: Floats, most: int, criterion: Criterion) -> int:
     """Over one sample, so that orders are comparable. One QR gives all their sums of squares."""
     if not most:
         return 0
-    design = _lagged(x, most)
+    design = _design(x, most)
     n = len(design)
     explained = np.square(np.asarray(np.linalg.qr(design, mode="r"))[:, -1])
     squares = np.maximum(np.cumsum(explained[::-1])[::-1][1:], n * 1e-24)
-    return int(
-        np.argmin(
-            n * np.log(squares) + np.arange(most + 1) * (2 if criterion == "aic" else np.log(n))
-        )
-    )
+    penalty = 2 if criterion == "aic" else np.log(n)
+    return int(np.argmin(n * np.log(squares) + np.arange(most + 1) * penalty))

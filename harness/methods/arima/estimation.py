@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,6 +91,27 @@ class Problem:
         partials = [*point[1 : 1 + orders.p], *point[seasonal : seasonal + orders.seasonal_p]]
         return max(map(abs, partials), default=0) >= kernels.arima.EDGE
 
+    def optimise(
+        self,
+        orders: Orders,
+        point: Floats,
+        tolerance: float,
+        target: float = np.inf,
+        *,
+        exact: bool = True,
+        filled: bool = False,
+        horizon: int = 0,
+    ) -> tuple[Any, ...]:
+        """Run the kernel, which moves `point` in place. Only the exact likelihood can skip gaps."""
+        setup, arma = self.setup(orders.constant), np.array(orders[:4], dtype=np.int64)
+        data, missing = setup.differenced, _NONE
+        if exact and not filled:
+            data, missing = setup.exact, self.missing
+        model = self.differencing, arma, self.period
+        return kernels.arima.estimate(
+            data, missing, *model, point, exact, tolerance, target, horizon
+        )
+
     def estimate(
         self,
         orders: Orders,
@@ -104,7 +125,6 @@ class Problem:
         As in R, a `candidate` fails if its conditional estimates are not stationary.
         """
         setup, penalty = self.setup(orders.constant), self.penalty(orders)
-        arma = np.array(orders[:4], dtype=np.int64)
         point = np.zeros(1 + sum(orders[:4]) + len(setup.start))
         point[len(point) - len(setup.start) :] = setup.start
         conditioned = orders.p + orders.seasonal_p * self.period
@@ -117,36 +137,14 @@ class Problem:
 
         if not exact or (warm and any(orders[:4])):
             tolerance, goal = (_ROUGH, np.inf) if exact else (_TOLERANCE, target)
-            loss, _, clear, *_ = kernels.arima.estimate(
-                setup.differenced,
-                _NONE,
-                self.differencing,
-                arma,
-                self.period,
-                point,
-                False,
-                tolerance,
-                goal,
-                0,
-            )
+            loss, _, clear, *_ = self.optimise(orders, point, tolerance, goal, exact=False)
             if exact and candidate and self._is_explosive(orders, point):
                 return Estimate(orders, point, np.inf, np.inf, False)
-        if exact and warm and len(self.missing):  # a nearer start, for a dear filter
-            quick = setup.differenced, _NONE, self.differencing, arma, self.period, point
-            kernels.arima.estimate(*quick, True, _ROUGH, np.inf, 0)
+        if exact and warm and len(self.missing):
+            # The filter for gaps is expensive, so start it from a fit to the filled series.
+            self.optimise(orders, point, _ROUGH, filled=True)
         if exact:
-            loss, _, clear, *_ = kernels.arima.estimate(
-                setup.exact,
-                self.missing,
-                self.differencing,
-                arma,
-                self.period,
-                point,
-                True,
-                _TOLERANCE,
-                target,
-                0,
-            )
+            loss, _, clear, *_ = self.optimise(orders, point, _TOLERANCE, target)
         deviance = self.count * (loss + offset)
         return Estimate(
             orders, point, deviance, deviance + penalty if deviance < np.inf else np.inf, clear

@@ -22,6 +22,7 @@ from harness.methods.arima import search
 from harness.methods.arima.autoregression import psi_variances
 from harness.methods.arima.estimation import Estimate, Orders, Problem, difference, polynomial
 from harness.methods.common import intervals
+from harness.methods.common.validation import as_matrix
 
 _THREE = Rule(lambda order: len(order) == 3, "three whole numbers, 0 or more, such as (0, 1, 1)")
 type Order = Annotated[Sequence[Count], _THREE] | None
@@ -58,7 +59,8 @@ class Fit:
     def params(self) -> dict[str, Any]:
         """`ar`, `ma`, `seasonal_ar` and `seasonal_ma`, with R's signs; `constant`, the mean of the
         differenced series; `regressors`; and `variance`, corrected for the number estimated."""
-        factors = np.split(self._factors * self._signs, np.cumsum(self._estimate.orders[:3]))
+        signs = np.repeat([1.0, -1.0, 1.0, -1.0], self._estimate.orders[:4])
+        factors = np.split(self._evaluate(1)[3] * signs, np.cumsum(self._estimate.orders[:3]))
         coefficients = self._setup.coefficients(self._estimate.point)
         regressors = np.zeros(len(self._problem.regressors))
         regressors[self._setup.kept] = coefficients[int(self.constant) :]
@@ -111,28 +113,9 @@ class Fit:
         )
         return intervals.normal(self.forecast(horizon, regressors), variances, as_levels(levels))
 
-    @property
-    def _factors(self) -> Floats:
-        return self._evaluate(1)[3]
-
-    @property
-    def _signs(self) -> Floats:
-        return np.repeat([1.0, -1.0, 1.0, -1.0], self._estimate.orders[:4])
-
     def _evaluate(self, horizon: int) -> tuple[Any, ...]:
-        problem, arma = self._problem, np.array(self._estimate.orders[:4], dtype=np.int64)
-        return kernels.arima.estimate(
-            self._setup.exact,
-            problem.missing,
-            problem.differencing,
-            arma,
-            problem.period,
-            self._estimate.point.copy(),
-            True,
-            np.inf,
-            np.inf,
-            horizon,
-        )
+        orders, point = self._estimate.orders, self._estimate.point.copy()
+        return self._problem.optimise(orders, point, tolerance=np.inf, horizon=horizon)
 
 
 def _check(order: Order, seasonal_order: Order, constant: bool | None, **others: Any) -> None:
@@ -160,11 +143,13 @@ def arima(
     fitted = fit_or_simplify(
         y, period, drivers[: len(y)], order, seasonal_order, constant, stepwise
     )
-    future = drivers[len(y) :]
-    spread = fitted.quantiles(horizon, quantiles, future) if len(quantiles) else None
-    return Forecast(
-        fitted.forecast(horizon, future), spread, simplified(fitted.name, fitted.reason)
-    )
+    return to_forecast(fitted, horizon, quantiles, drivers[len(y) :], fitted.name)
+
+
+def to_forecast(fitted: Fit, horizon: int, levels: Floats, future: Floats, model: str) -> Forecast:
+    """Make a method's result from a fit. `future` holds the regressors, with a row per step."""
+    spread = fitted.quantiles(horizon, levels, future) if len(levels) else None
+    return Forecast(fitted.forecast(horizon, future), spread, simplified(model, fitted.reason))
 
 
 def fit(
@@ -198,18 +183,7 @@ def fit(
 
 def _as_regressors(given: ArrayLike | None, rows: int, count: int | None = None) -> Floats:
     """A row per regressor."""
-    matrix = np.empty((rows, 0)) if given is None else np.array(given, dtype=np.float64)
-    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-    if (
-        matrix.ndim != 2
-        or len(matrix) != rows
-        or count not in (None, matrix.shape[1])
-        or not np.isfinite(matrix).all()
-    ):
-        columns = "" if count is None else f" and {count} columns"
-        raise HarnessError(
-            f"regressors must be finite numbers, in {rows} rows{columns}; got shape {matrix.shape}."
-        )
+    matrix = as_matrix("regressors", np.empty((rows, 0)) if given is None else given, rows, count)
     return np.ascontiguousarray(matrix.T)
 
 
@@ -240,45 +214,29 @@ def fit_or_simplify(
 
     if order is not None:
         (p, d, q), (seasonal_p, seasonal_d, seasonal_q) = order, seasonal_order or (0, 0, 0)
-        orders = Orders(
-            p, q, seasonal_p, seasonal_q, d + seasonal_d == 0 if constant is None else constant
-        )
+        with_constant = d + seasonal_d == 0 if constant is None else constant
         if period == 1 and any(seasonal_order or ()):
             reason = reason or "no season at period 1"
-            return Fit(
-                *_given(
-                    y,
-                    filled,
-                    regressors,
-                    orders._replace(seasonal_p=0, seasonal_q=0),
-                    d,
-                    0,
-                    1,
-                    stepwise,
-                    reason,
-                )
-            )
-        return Fit(*_given(y, filled, regressors, orders, d, seasonal_d, period, stepwise, reason))
-    return Fit(*_selected(y, filled, regressors, period, constant, stepwise, reason, differences))
+            seasonal_p = seasonal_d = seasonal_q = 0
+        orders = Orders(p, q, seasonal_p, seasonal_q, with_constant)
+        if np.count_nonzero(~np.isnan(y)) - d - seasonal_d * period > sum(orders):
+            problem = Problem(y, filled, regressors, d, seasonal_d, period)
+            # The likelihood often has several optima. With only one model, two starts are cheap.
+            estimates = (problem.estimate(orders, warm=warm) for warm in (True, False))
+            return Fit(problem, min(estimates, key=lambda estimate: estimate.deviance), reason)
+        constant, differences, reason = None, None, "too short for that order"
 
-
-def _given(
-    y: Floats,
-    filled: Floats,
-    regressors: Floats,
-    orders: Orders,
-    d: int,
-    seasonal_d: int,
-    period: int,
-    stepwise: bool,
-    reason: str | None,
-) -> tuple[Problem, Estimate, str | None]:
-    if np.count_nonzero(~np.isnan(y)) - d - seasonal_d * period > sum(orders):
-        problem = Problem(y, filled, regressors, d, seasonal_d, period)
-        # The likelihood often has several optima, and one model can afford a second start.
-        estimates = (problem.estimate(orders, warm=warm) for warm in (True, False))
-        return problem, min(estimates, key=lambda estimate: estimate.deviance), reason
-    return _selected(y, filled, regressors, period, None, stepwise, "too short for that order")
+    d, seasonal_d = differences or _test_differences(y, filled, regressors, period)
+    problem = Problem(y, filled, regressors, d, seasonal_d, period)
+    size, allows_constant = float(np.abs(filled).max()), d + seasonal_d < 2
+    if problem.count >= 3 and not search.is_constant(problem.differenced, size):
+        return Fit(problem, search.select(problem, constant and allows_constant, stepwise), reason)
+    if d + seasonal_d == 0 and search.is_constant(filled, size):
+        reason = reason or "constant"
+    elif problem.count < 3:
+        reason = reason or "too short"
+    orders = Orders(0, 0, 0, 0, allows_constant and constant is not False)
+    return Fit(problem, problem.estimate(orders), reason)
 
 
 def _test_differences(
@@ -296,28 +254,3 @@ def _test_differences(
     )
     rest = rest if y is filled else rest[~np.isnan(rest)]
     return search.plain_differences(rest, size) if len(rest) else 0, seasonal_d
-
-
-def _selected(
-    y: Floats,
-    filled: Floats,
-    regressors: Floats,
-    period: int,
-    constant: bool | None,
-    stepwise: bool,
-    reason: str | None,
-    differences: tuple[int, int] | None = None,
-) -> tuple[Problem, Estimate, str | None]:
-    d, seasonal_d = differences or _test_differences(y, filled, regressors, period)
-    size = float(np.abs(filled).max())
-    problem = Problem(y, filled, regressors, d, seasonal_d, period)
-    allowed = d + seasonal_d < 2
-    if search.is_constant(problem.differenced, size) or problem.count < 3:
-        flat = d + seasonal_d == 0 and search.is_constant(filled, size)
-        estimate = problem.estimate(Orders(0, 0, 0, 0, allowed and constant is not False))
-        return (
-            problem,
-            estimate,
-            reason or ("constant" if flat else "too short" if problem.count < 3 else None),
-        )
-    return problem, search.select(problem, constant and allowed, stepwise), reason

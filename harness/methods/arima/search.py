@@ -20,7 +20,7 @@ _MOVES = ((-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
 
 def is_constant(values: Floats, size: float) -> bool:
     """But for rounding in data of that size."""
-    return values.max() - values.min() <= 1e-14 * size
+    return bool(values.max() - values.min() <= 1e-14 * size)
 
 
 def seasonal_differences(y: Floats, period: int) -> int:

@@ -24,39 +24,41 @@ from harness.methods.ets.search import Fits, search
 type Combine = Literal["median", "mean"]
 type Bootstrap = Literal["block", "sieve", "stationary"]
 type Block = PositiveInt | Literal["auto", "papers"]
+type Resample = Callable[[Floats], Floats]  # returns a row for each copy of its argument
 
 _LOESS_WINDOW = 6
 _PLAIN_BLOCK = 8
 
 
-def _resample(
-    x: Floats, period: int, count: int, bootstrap: Bootstrap, block: Block, rng: np.random.Generator
-) -> Floats:
-    if bootstrap == "sieve":
-        return bootstraps.sieve(x, count, rng)
-    if isinstance(block, str):
+def resampler(
+    period: int, count: int, bootstrap: Bootstrap, block: Block, rng: np.random.Generator
+) -> Resample:
+    def resample(x: Floats) -> Floats:
+        if bootstrap == "sieve":
+            return bootstraps.sieve(x, count, rng)
+        draw = bootstraps.moving_block if bootstrap == "block" else bootstraps.stationary
+        if not isinstance(block, str):
+            return draw(x, count, block, rng)
         plain = _PLAIN_BLOCK if block == "papers" else min(_PLAIN_BLOCK, len(x) // 2)
-        block = 2 * period if _is_seasonal(x, period) else plain
-    resample = bootstraps.moving_block if bootstrap == "block" else bootstraps.stationary
-    return resample(x, count, block, rng)
+        return draw(x, count, 2 * period if _is_seasonal(x, period) else plain, rng)
+
+    return resample
 
 
 def _is_seasonal(y: Floats, period: int) -> bool:
     return period > 1 and len(y) > 2 * period
 
 
-def bootstrap_series(
-    w: Floats, period: int, count: int, bootstrap: Bootstrap, block: Block, rng: np.random.Generator
-) -> Floats:
-    """`count` series like w: its trend and season, plus a resample of its remainder."""
+def bootstrap_series(w: Floats, period: int, resample: Resample) -> Floats:
+    """Make copies of w. Each is its trend and season, plus a resample of its remainder."""
     if _is_seasonal(w, period):
         signal = np.add(*kernels.stl.decompose(w, period, 0))
     else:
         signal = kernels.stl.loess(w, _LOESS_WINDOW)
-    return signal + _resample(w - signal, period, count, bootstrap, block, rng)
+    return signal + resample(w - signal)
 
 
-def _around_fit(fits: Fits, resample: Callable[[Floats], Floats]) -> Floats:
+def _around_fit(fits: Fits, resample: Resample) -> Floats:
     """Series like the one fitted: its one-step forecasts, with resampled innovations."""
     errors = fits.innovations()
     if fits.plan.models[fits.best].error == "M":
@@ -69,11 +71,8 @@ def _bag(
     y: Floats,
     period: int,
     levels: Floats,
-    rng: np.random.Generator,
-    members: int,
+    resample: Resample,
     combine: Combine,
-    bootstrap: Bootstrap,
-    block: Block,
     box_cox: bool,
     decompose: Callable[[Floats], Fits] | None = None,
 ) -> Forecast:
@@ -88,28 +87,17 @@ def _bag(
     if len(y) <= SHORT or y.min() == y.max():
         reason = "too short to bootstrap" if len(y) <= SHORT else "constant"
     elif decompose:
-        series += list(
-            _around_fit(
-                decompose(series[0]),
-                lambda errors: _resample(errors, period, members - 1, bootstrap, block, rng),
-            )
-        )
+        series += list(_around_fit(decompose(series[0]), resample))
     else:
-        series += list(
-            before.invert(
-                bootstrap_series(transform.apply(y), period, members - 1, bootstrap, block, rng)
-            )
-        )
+        series += list(before.invert(bootstrap_series(transform.apply(y), period, resample)))
 
     # The predictive distribution is the mixture of the members' own, innovations and all. Each is
     # asked for its share of one even grid of levels, so that together they are a sample from it.
     share = max(intervals.PATHS // len(series), 1) if len(levels) else 0
-    grid = ((np.arange(share * len(series)) + 0.5) / max(share * len(series), 1)).reshape(
-        share, len(series)
-    )
-    each, draws, models = zip(
-        *map(forecast, series, np.ascontiguousarray(grid.T), strict=True), strict=True
-    )
+    total = share * len(series)
+    grid = ((np.arange(total) + 0.5) / max(total, 1)).reshape(share, len(series))
+    predictions = map(forecast, series, np.ascontiguousarray(grid.T), strict=True)
+    each, draws, models = zip(*predictions, strict=True)
     points = after.invert(np.array(each))
     spread = None
     if len(levels) and all(draw is not None for draw in draws):
@@ -141,7 +129,8 @@ def bagged(
             series.copy(), horizon, period, False, levels, rng, covariates.cut(len(y), horizon)
         )
 
-    return _bag(forecast, y, period, quantiles, rng, members, combine, bootstrap, block, box_cox)
+    resample = resampler(period, members - 1, bootstrap, block, rng)
+    return _bag(forecast, y, period, quantiles, resample, combine, box_cox)
 
 
 @built_in()
@@ -174,7 +163,6 @@ def bagged_ets(
         spread = fits.quantiles(horizon, levels, paths=4 * len(levels)) if len(levels) else None
         return fits.forecast(horizon), spread, simplified(fits.name, fits.reason)
 
-    settings = members, combine, bootstrap, block, box_cox
-    return _bag(
-        forecast, y, period, quantiles, rng, *settings, fit if decomposition == "ets" else None
-    )
+    resample = resampler(period, members - 1, bootstrap, block, rng)
+    decompose = fit if decomposition == "ets" else None
+    return _bag(forecast, y, period, quantiles, resample, combine, box_cox, decompose)

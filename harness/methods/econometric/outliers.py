@@ -6,7 +6,7 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
-from harness.contract.forecast import Forecast, simplified
+from harness.contract.forecast import Forecast
 from harness.contract.inputs import Covariates
 from harness.contract.parameters import (
     PositiveFloat,
@@ -99,7 +99,5 @@ def arima_outliers(
             fit = refit(found)
         if found == before:
             break
-    future = regressors(found)[n:]
-    spread = fit.quantiles(horizon, quantiles, future) if len(quantiles) else None
-    model = simplified(fit.name + events.describe(found, covariates.times), fit.reason)
-    return Forecast(fit.forecast(horizon, future), spread, model)
+    model = fit.name + events.describe(found, covariates.times)
+    return arima.to_forecast(fit, horizon, quantiles, regressors(found)[n:], model)

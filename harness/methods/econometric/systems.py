@@ -9,6 +9,7 @@ from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast, simplified
 from harness.errors import NotEntered
 from harness.methods.common import intervals
+from harness.methods.common.validation import outruns
 from harness.methods.econometric.stationarity import autoregression_instead
 from harness.threads import one_thread
 
@@ -59,9 +60,7 @@ def forecast(
             positions = np.cumsum(varies)[solved] - 1
             with one_thread(), np.errstate(all="ignore"):
                 points, variances, model, cut = solve(columns, positions)
-            # No further than the whole range at each step.
-            reach = np.ptp(columns[:, positions], axis=0) * np.arange(2, horizon + 2)[:, None]
-            if not (np.abs(points - columns[-1, positions]) <= reach).all():
+            if outruns(points, columns[:, positions]):
                 raise Unsuited("explosive")
             model = simplified(f"{model} of {varies.sum()} series", _CUT if cut else stale)
             for k, j in enumerate(solved.tolist()):

@@ -163,13 +163,12 @@ def trend_regression(
 
     regressors = search.regressors(form, n + horizon)
     fit = arima.fit_or_simplify(y, 1, regressors[:n], (form.order, 0, 0), None, True)
-    spread = fit.quantiles(horizon, quantiles, regressors[n:]) if len(quantiles) else None
-    model = f"degree {form.degree}{', seasons' * form.seasonal}, AR({form.order}) errors"
-    cut = (degree or 0) > form.degree or (order or 0) > form.order or (seasonal and not cycles)
-    reason = fit.reason or ("too short for the form asked" if cut else None)
-    reason = reason or ("a break lies outside the history" if len(breaks) < len(given) else None)
-    return Forecast(
-        fit.forecast(horizon, regressors[n:]),
-        spread,
-        simplified(model + events.describe(form.breaks, times), reason),
-    )
+    seasons = ", seasons" if form.seasonal else ""
+    model = f"degree {form.degree}{seasons}, AR({form.order}) errors"
+    model += events.describe(form.breaks, times)
+    reason = fit.reason
+    if (degree or 0) > form.degree or (order or 0) > form.order or (seasonal and not cycles):
+        reason = reason or "too short for the form asked"
+    if len(breaks) < len(given):
+        reason = reason or "a break lies outside the history"
+    return arima.to_forecast(fit, horizon, quantiles, regressors[n:], simplified(model, reason))

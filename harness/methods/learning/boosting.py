@@ -20,7 +20,7 @@ from harness.contract.parameters import (
 )
 from harness.contract.registry import built_in
 from harness.errors import HarnessError
-from harness.methods.common.validation import FEWEST_ROWS, lagged
+from harness.methods.common.validation import FEWEST_ROWS, as_matrix, lagged
 from harness.methods.learning import strategies
 from harness.methods.learning.booster import Booster, Path
 from harness.methods.learning.preparation import Recipe, is_like_nn5
@@ -207,7 +207,7 @@ class Fit:
 
     def predict(self, inputs: Any) -> Floats:
         """Probabilities, if the fit is logistic."""
-        new = _as_inputs(inputs, self._inputs.shape[1])
+        new = as_matrix("inputs", inputs, columns=self._inputs.shape[1])
         booster = replace(self._booster, iterations=self.iterations)
         fitted = booster.path(np.vstack([self._inputs, new]), self._y).fitted[len(self._y) :]
         return probability(fitted) if booster.logistic else fitted
@@ -232,7 +232,7 @@ def fit(
 
     With `folds=0` all iterations are used, as in mboost.
     """
-    matrix, target = _as_inputs(inputs), _as_inputs(y, 1)[:, 0]
+    matrix, target = as_matrix("inputs", inputs), as_matrix("y", y, columns=1)[:, 0]
     if len(matrix) != len(target) or len(target) < FEWEST_ROWS:
         raise HarnessError(f"inputs and y need the same number of rows, {FEWEST_ROWS} or more.")
     if logistic and not np.isin(target, (0, 1)).all():
@@ -241,13 +241,3 @@ def fit(
     parameters.check(fit, {"learner": learner, **settings})
     names = [*map(str, getattr(inputs, "columns", range(matrix.shape[1])))]
     return Fit(Booster(learner, iterations, rate, knots, folds, logistic), matrix, target, names)
-
-
-def _as_inputs(given: Any, columns: int | None = None) -> Floats:
-    matrix = np.array(given, dtype=np.float64)
-    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-    if matrix.ndim != 2 or columns not in (None, matrix.shape[1]) or not np.isfinite(matrix).all():
-        raise HarnessError(
-            f"Expected finite numbers in {columns or 'some'} columns; got shape {matrix.shape}."
-        )
-    return matrix
