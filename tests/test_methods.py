@@ -202,3 +202,23 @@ def test_forecast_takes_any_one_dimensional_numbers(y):
 def test_forecast_refuses_bad_input_with_its_cause(arguments, message):
     with pytest.raises(harness.HarnessError, match=message):
         harness.forecast(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        ("ar(criterion='aicc')", "criterion must be one of 'aic', 'bic'.*Did you mean 'aic'"),
+        ("ar(order=True)", "order must be a whole number, 0 or more, or None; got True"),
+        ("arima(order=(1, 1))", "order must be three whole numbers"),
+        ("arima(seasonal_order=(0, 1, 1))", "needs order too"),
+        ("bagged(block='paper')", "block must be a whole number.*Did you mean 'papers'"),
+        ("croston(alpha=0)", "alpha must be a number above 0 and at most 1"),
+        ("direct(lags=[])", "lags must be"),
+        ("direct(learner='ridge', grid={'penalty': [-1]})", "penalty must be a number from 0"),
+        ("ets(candidates=15.0)", "candidates must be 15"),
+        ("stl_ets(periods=24)", "periods must be a list"),
+    ],
+)
+def test_a_bad_parameter_is_refused_with_the_values_that_it_may_have(method, message):
+    with pytest.raises(harness.HarnessError, match=message):
+        harness.forecast(method, np.arange(30.0), 1)

@@ -1,4 +1,4 @@
-"""The forecasters, a file per family. Every file here is imported, which registers its methods."""
+"""The forecasters, with a folder per family. Importing this package registers all of them."""
 
 import importlib
 import pkgutil

@@ -1,4 +1,4 @@
-"""Other libraries' models as methods. None of those libraries is imported here."""
+"""Adapters for other libraries' models. A library is imported only when its model is used."""
 
 import functools
 import hashlib
@@ -28,7 +28,7 @@ from harness.methods.learning.strategies import Grid, Lags, Tuner
 
 
 def adapt(model: Any) -> Method | None:
-    """A method for a model, or a model's class, of statsforecast, sktime or scikit-learn."""
+    """Make a method from a model, or a model's class, of statsforecast, sktime or scikit-learn."""
     kind = model if isinstance(model, type) else type(model)
     libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
     if "statsforecast" in libraries and hasattr(kind, "forecast"):
@@ -46,7 +46,7 @@ def adapt(model: Any) -> Method | None:
 
 
 def same(a: object, b: object) -> bool:
-    """Whether both stand for one model, although each was adapted on its own."""
+    """Return whether two separately adapted methods wrap the same model."""
     functions = [getattr(entry, "function", None) for entry in (a, b)]
     if not all(
         isinstance(f, functools.partial) and f.func.__module__ == __name__ for f in functions
@@ -66,7 +66,7 @@ def regression(
     prepare: Recipe = "auto",
     name: str | None = None,
 ) -> Method:
-    """A method, to pass to `harness.run`, from anything with scikit-learn's `fit` and `predict`.
+    """Make a method for `harness.run` from anything with scikit-learn's `fit` and `predict`.
 
     `strategy` is "recursive", "direct", "rectify" or "pooled". The first three choose the lag
     order, and the regressor's parameters among those in `grid`, by validation.
@@ -92,7 +92,7 @@ def regression(
         return _method(functools.partial(_pooled, regressor, lags), title, panel=True)
     for setting in _learner(regressor, grid).settings(grid):
         try:
-            _fresh(regressor, 0, **setting)
+            _unfitted_copy(regressor, 0, **setting)
         except (ValueError, AttributeError) as error:
             raise HarnessError(f"The grid does not suit {_describe(regressor)}: {error}") from error
     return _method(functools.partial(_regress, regressor, strategy, options), title, missing=True)
@@ -105,13 +105,13 @@ def _method(function: Any, title: str, **options: Any) -> Method:
 
 
 def _describe(model: Any) -> str:
-    """Its class, with the parameters that are not the default."""
+    """Name a model by its class and the parameters that differ from their defaults."""
     if isinstance(model, type):
         return f"{model.__name__}(period)" if _period_keyword(model) else model.__name__
     declared = inspect.signature(type(model)).parameters.values()
     given = {}
     for parameter in (p for p in declared if p.name != "alias" and p.kind < p.VAR_KEYWORD):
-        if not hasattr(model, parameter.name):  # only its state can tell it from another
+        if not hasattr(model, parameter.name):  # only its attributes identify the model
             state = repr({key: _text(value) for key, value in vars(model).items()})
             given["state"] = hashlib.sha256(state.encode()).hexdigest()[:6]
         elif (text := _text(getattr(model, parameter.name))) not in (
@@ -124,7 +124,7 @@ def _describe(model: Any) -> str:
 
 
 def _text(value: Any) -> str:
-    if type(value).__module__.startswith("statsforecast"):  # whose repr is only an alias
+    if type(value).__module__.startswith("statsforecast"):  # its repr shows only an alias
         return _describe(value)
     return re.sub(r" at 0x\w+", "", " ".join(repr(value).split()))
 
@@ -153,14 +153,14 @@ def _statsforecast(
         try:
             found = model.forecast(y=y, h=horizon, level=sorted({*widths} - {0}) or None, **given)
         except Exception as error:
-            if "prediction_intervals" not in str(error):  # its way to say that it has none
+            if "prediction_intervals" not in str(error):  # this error means it has no intervals
                 raise
         else:
             keys = [
                 f"{'lo' if level < 0.5 else 'hi'}-{width}" if width else "mean"
                 for level, width in zip(quantiles, widths, strict=True)
             ]
-            # The mean stands in for the median, and so may cross a simulated quantile.
+            # The mean is used as the median. It may cross a simulated quantile, so we sort.
             return Forecast(found["mean"], np.sort(np.column_stack([found[key] for key in keys])))
     return Forecast(model.forecast(y=y, h=horizon, **given)["mean"])
 
@@ -174,13 +174,13 @@ def _sktime(model: Any, y: Floats, horizon: int, period: int, quantiles: Floats)
     return Forecast(np.ravel(model.predict()), spread)
 
 
-def _fresh(regressor: Any, seed: int, **setting: Any) -> Any:
+def _unfitted_copy(regressor: Any, seed: int, **setting: Any) -> Any:
     copy = clone(regressor, safe=False)
     return copy.set_params(**setting) if setting else copy
 
 
 def _learner(regressor: Any, grid: Grid) -> Learner:
-    return Learner(one_by_one(functools.partial(_fresh, regressor)), grid or {})
+    return Learner(one_by_one(functools.partial(_unfitted_copy, regressor)), grid or {})
 
 
 def _regress(
@@ -200,5 +200,5 @@ def _pooled(
     targets: Ints,
     rng: np.random.Generator,
 ) -> Forecast:
-    regress = pooling.with_step_as_input(_fresh(regressor, 0), pooling.ROWS, rng)
+    regress = pooling.with_step_as_input(_unfitted_copy(regressor, 0), pooling.ROWS, rng)
     return pooling.pool(regress, series, targets, horizon, period, lags, pooling.ROWS, rng)

@@ -10,7 +10,7 @@ from harness.methods.common import intervals, seasonality
 
 
 def _walk_variances(y: Floats, horizon: int, lag: int) -> Floats:
-    """Of a random walk in steps of `lag`."""
+    """Return the forecast variances of a random walk that moves in steps of `lag`."""
     changes = y[lag:] - y[:-lag] if len(y) > lag else y - y.mean()
     return (np.arange(horizon) // lag + 1) * np.square(changes).mean()
 

@@ -12,12 +12,12 @@ from harness.methods.arima.estimation import Problem
 
 type Seed = np.random.Generator | int | None
 
-_BURN_IN = 500  # a root of 1.01, the nearest allowed, has faded to under 1% by then
+_BURN_IN = 500  # by then the effect of a root of 1.01, the smallest allowed, is under 1%
 
 
 def moving_block(x: ArrayLike, count: int, length: int, rng: Seed = None) -> Floats:
-    """Blocks of `length` values from anywhere in x, joined (Kunsch, 1989)."""
-    values, rng = _complete(x, count), np.random.default_rng(rng)
+    """Join blocks of `length` values, each taken from anywhere in x (Kunsch, 1989)."""
+    values, rng = _checked(x, count), np.random.default_rng(rng)
     n = len(values)
     length = min(whole_number("length", length), len(values))
     starts = rng.integers(n - length + 1, size=(count, n // length + 2))
@@ -25,8 +25,8 @@ def moving_block(x: ArrayLike, count: int, length: int, rng: Seed = None) -> Flo
 
 
 def stationary(x: ArrayLike, count: int, length: float, rng: Seed = None) -> Floats:
-    """Blocks of random length, `length` on average, that wrap (Politis and Romano, 1994)."""
-    values, rng = _complete(x, count), np.random.default_rng(rng)
+    """Join blocks that wrap around x and average `length` values (Politis and Romano, 1994)."""
+    values, rng = _checked(x, count), np.random.default_rng(rng)
     if not length >= 1:
         raise HarnessError(f"length must be 1 or more; got {length!r}.")
     time, shape = np.arange(len(values)), (count, len(values))
@@ -36,8 +36,8 @@ def stationary(x: ArrayLike, count: int, length: float, rng: Seed = None) -> Flo
 
 
 def sieve(x: ArrayLike, count: int, rng: Seed = None) -> Floats:
-    """An ARMA model chosen by AICc, driven by draws from its own residuals (Buhlmann, 1997)."""
-    values, rng = _complete(x, count), np.random.default_rng(rng)
+    """Simulate an ARMA model, chosen by AICc, from its own residuals (Buhlmann, 1997)."""
+    values, rng = _checked(x, count), np.random.default_rng(rng)
     problem = Problem(values, values, np.empty((0, len(values))), 0, 0, 1)
     fit = Fit(problem, search.select(problem, True, True), None)
     ar, ma = fit.polynomials
@@ -49,7 +49,7 @@ def sieve(x: ArrayLike, count: int, rng: Seed = None) -> Floats:
     return np.reshape(rows, draws.shape)[:, _BURN_IN:] + fit.params["constant"]
 
 
-def _complete(x: ArrayLike, count: int) -> Floats:
+def _checked(x: ArrayLike, count: int) -> Floats:
     whole_number("count", count, least=0)
     values, has_gaps = as_history(x)
     if has_gaps:

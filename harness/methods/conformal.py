@@ -50,12 +50,12 @@ def conformal(
 def calibrated(
     forecast: Callable[[int], Prediction], y: Floats, levels: Floats, windows: int = WINDOWS
 ) -> Forecast:
-    """`forecast(len(y))`, with symmetric intervals from its errors at earlier origins."""
+    """Return `forecast(len(y))`, with symmetric intervals from its errors at earlier origins."""
     point, _, model = forecast(len(y))
     if not len(levels):
         return Forecast(point, None, model)
     horizon = len(point)
-    late = gaps.trailing(y)
+    trailing = gaps.trailing(y)
     observed = np.flatnonzero(~np.isnan(y))
     # A fit to under a third of the history says little about a fit to all of it.
     origins = observed[max(len(observed) - horizon - windows + 1, (len(observed) + 2) // 3) :]
@@ -66,12 +66,12 @@ def calibrated(
             row[:] = np.abs(padded[origin : origin + horizon] - forecast(origin)[0])
 
     coverage = np.abs(2 * levels - 1)
-    radii = np.zeros((late + horizon, len(levels)))
+    radii = np.zeros((trailing + horizon, len(levels)))
     reached = 0
     supported = True
-    for step in range(late + horizon):
-        own = errors[:, step] if step < horizon else np.empty(0)
-        known = np.sort(own[~np.isnan(own)][-windows:])
+    for step in range(trailing + horizon):
+        at_step = errors[:, step] if step < horizon else np.empty(0)
+        known = np.sort(at_step[~np.isnan(at_step)][-windows:])
         ranks = np.ceil(coverage * (len(known) + 1) - 1e-9).astype(int)
         supported &= ranks.max() <= len(known)
         if len(known) > (2 if reached else 0):
@@ -80,10 +80,10 @@ def calibrated(
             stretch = np.where(ranks > len(known), np.abs(intervals.deviates(levels)) / largest, 1)
             radii[step] = np.append(0, known)[np.minimum(ranks, len(known))] * stretch
             reached = step + 1
-        elif reached:  # too far ahead to have been seen: grow like a random walk's
+        elif reached:  # no errors are known this far ahead, so widen as a random walk does
             radii[step] = radii[reached - 1] * np.sqrt((step + 1) / reached)
     if not supported:
         model = simplified(model or "conformal", "too few errors for that level, so extrapolated")
     if len(origins) and not reached:
         return Forecast(point, None, model)  # it failed at every earlier origin
-    return Forecast(point, point[:, None] + np.sign(levels - 0.5) * radii[late:], model)
+    return Forecast(point, point[:, None] + np.sign(levels - 0.5) * radii[trailing:], model)

@@ -1,4 +1,4 @@
-"""One series under one differencing, ready to have ARMA models fitted to it."""
+"""Estimating ARMA models for one series, once its differences are chosen."""
 
 import functools
 import math
@@ -10,8 +10,8 @@ from harness import kernels
 from harness.arrays import Floats
 
 _NONE = np.empty(0)
-_TOLERANCE, _ROUGH = 1e-4, 0.02  # in -2 ln L: of a fit, and of a starting point for one
-_CONTENDS = 1.0  # a fit that trails the leader by more than this is not polished
+_TOLERANCE, _ROUGH = 1e-4, 0.02  # in -2 ln L, for a final fit and for a starting point
+_REFINE_WITHIN = 1.0  # a fit whose AICc is further above the best is not refined
 
 
 class Orders(NamedTuple):
@@ -27,11 +27,11 @@ class Estimate(NamedTuple):
     point: Floats  # as the kernel lays it out
     deviance: float  # -2 ln L
     criterion: float  # AICc; infinite if the fit failed
-    clear: bool  # of roots near the unit circle
+    roots_ok: bool  # whether all roots are far enough from the unit circle
 
 
 def polynomial(coefficients: Floats, lag: int) -> Floats:
-    """1 + c[0] z^lag + c[1] z^(2 lag) + ..."""
+    """Return the polynomial 1 + c[0] z^lag + c[1] z^(2 lag) + ..."""
     out = np.zeros(len(coefficients) * lag + 1)
     out[0], out[lag::lag] = 1, coefficients
     return out
@@ -39,7 +39,7 @@ def polynomial(coefficients: Floats, lag: int) -> Floats:
 
 @functools.lru_cache(maxsize=64)
 def differencing(d: int, seasonal_d: int, period: int) -> Floats:
-    """The coefficients c[j] of y[t] = w[t] + sum(c[j] * y[t - j]), from j = 0."""
+    """Return the coefficients c[j] of y[t] = w[t] + sum(c[j] * y[t - j]), from j = 0."""
     product = np.ones(1)
     for lag in [1] * d + [period] * seasonal_d:
         product = np.convolve(product, polynomial(-np.ones(1), lag))
@@ -53,7 +53,7 @@ def difference(values: Floats, d: int, seasonal_d: int, period: int) -> Floats:
 
 
 class Problem:
-    """`filled` is y without its gaps. `regressors` has a row for each, over the history."""
+    """A series and its differences. `filled` is y with no gaps; each regressor is a row."""
 
     def __init__(
         self, y: Floats, filled: Floats, regressors: Floats, d: int, seasonal_d: int, period: int
@@ -65,22 +65,22 @@ class Problem:
         self.count = self.observed - d - seasonal_d * period
         self.regressors = regressors
         self.differenced = difference(filled, d, seasonal_d, period)
-        self._setups: dict[bool, Setup] = {}
+        self._kernel_data: dict[bool, KernelData] = {}
 
     def constant_term(self, first: int, last: int) -> Floats:
-        """What the differences make 1: a mean, a drift, or their like of higher degree."""
+        """Return the regressor whose differences are 1: a mean or a drift."""
         if len(self.differencing) == 1:
             return np.ones(last - first)
         return np.arange(first, last) / (len(self.differencing) - 1)
 
-    def setup(self, constant: bool) -> Setup:
-        if constant not in self._setups:
-            self._setups[constant] = Setup(self, constant)
-        return self._setups[constant]
+    def kernel_data(self, constant: bool) -> KernelData:
+        if constant not in self._kernel_data:
+            self._kernel_data[constant] = KernelData(self, constant)
+        return self._kernel_data[constant]
 
     def penalty(self, orders: Orders) -> float:
         n = self.count
-        k = sum(orders) + len(self.setup(orders.constant).kept) + 1
+        k = sum(orders) + len(self.kernel_data(orders.constant).kept) + 1
         if n <= 3:
             return 2 * k if k <= n else np.inf
         return 2 * k + 2 * k * (k + 1) / (n - k - 1) if n - k - 1 > 0 else np.inf
@@ -103,10 +103,10 @@ class Problem:
         horizon: int = 0,
     ) -> tuple[Any, ...]:
         """Run the kernel, which moves `point` in place. Only the exact likelihood can skip gaps."""
-        setup, arma = self.setup(orders.constant), np.array(orders[:4], dtype=np.int64)
-        data, missing = setup.differenced, _NONE
+        prepared, arma = self.kernel_data(orders.constant), np.array(orders[:4], dtype=np.int64)
+        data, missing = prepared.differenced, _NONE
         if exact and not filled:
-            data, missing = setup.exact, self.missing
+            data, missing = prepared.exact, self.missing
         model = self.differencing, arma, self.period
         return kernels.arima.estimate(
             data, missing, *model, point, exact, tolerance, target, horizon
@@ -120,44 +120,47 @@ class Problem:
         warm: bool = True,
         candidate: bool = False,
     ) -> Estimate:
-        """By exact likelihood, from the conditional estimates if `warm`; or by those alone.
+        """Estimate a model by exact likelihood or, if not `exact`, by conditional sums of squares.
 
-        As in R, a `candidate` fails if its conditional estimates are not stationary.
+        With `warm`, the exact fit starts from the conditional estimates. As in R, a `candidate`
+        fails if those are not stationary.
         """
-        setup, penalty = self.setup(orders.constant), self.penalty(orders)
-        point = np.zeros(1 + sum(orders[:4]) + len(setup.start))
-        point[len(point) - len(setup.start) :] = setup.start
+        prepared, penalty = self.kernel_data(orders.constant), self.penalty(orders)
+        point = np.zeros(1 + sum(orders[:4]) + len(prepared.start))
+        point[len(point) - len(prepared.start) :] = prepared.start
         conditioned = orders.p + orders.seasonal_p * self.period
         if len(self.differenced) <= conditioned + len(point):
             warm, penalty = False, penalty if exact else np.inf
-        offset = 2 * math.log(setup.unit) + math.log(2 * math.pi) + 1
-        target = (best + _CONTENDS - penalty) / self.count - offset if best < np.inf else np.inf
+        offset = 2 * math.log(prepared.unit) + math.log(2 * math.pi) + 1
+        target = (
+            (best + _REFINE_WITHIN - penalty) / self.count - offset if best < np.inf else np.inf
+        )
         if penalty == np.inf and best < np.inf:
             return Estimate(orders, point, np.inf, np.inf, False)
 
         if not exact or (warm and any(orders[:4])):
             tolerance, goal = (_ROUGH, np.inf) if exact else (_TOLERANCE, target)
-            loss, _, clear, *_ = self.optimise(orders, point, tolerance, goal, exact=False)
+            loss, _, roots_ok, *_ = self.optimise(orders, point, tolerance, goal, exact=False)
             if exact and candidate and self._is_explosive(orders, point):
                 return Estimate(orders, point, np.inf, np.inf, False)
         if exact and warm and len(self.missing):
             # The filter for gaps is expensive, so start it from a fit to the filled series.
             self.optimise(orders, point, _ROUGH, filled=True)
         if exact:
-            loss, _, clear, *_ = self.optimise(orders, point, _TOLERANCE, target)
+            loss, _, roots_ok, *_ = self.optimise(orders, point, _TOLERANCE, target)
         deviance = self.count * (loss + offset)
         return Estimate(
-            orders, point, deviance, deviance + penalty if deviance < np.inf else np.inf, clear
+            orders, point, deviance, deviance + penalty if deviance < np.inf else np.inf, roots_ok
         )
 
 
-class Setup:
-    """The kernel's data: the series less a least-squares fit, and the regressors, of order one."""
+class KernelData:
+    """The series minus a least-squares fit, and the regressors, all scaled to about 1."""
 
     def __init__(self, problem: Problem, constant: bool) -> None:
         n, w = len(problem.filled), problem.differenced
-        columns = [problem.constant_term(0, n)] * constant
-        differenced = [np.ones(len(w))] * constant
+        columns = [problem.constant_term(0, n)] if constant else []
+        differenced = [np.ones(len(w))] if constant else []
         self.kept: list[int] = []  # the regressors that add something after differencing
         for k, column in enumerate(problem.regressors):
             candidate = difference(column, problem.d, problem.seasonal_d, problem.period)
@@ -183,9 +186,10 @@ class Setup:
         self.differenced = self.exact = np.vstack([rest / self.unit, design])
         if len(problem.missing):
             rest = problem.filled - self.base @ self.columns
-            rest = rest - rest[0] * (len(problem.differencing) > 1)  # differences ignore the level
+            if len(problem.differencing) > 1:  # differences ignore the level
+                rest = rest - rest[0]
             self.exact = np.vstack([rest / self.unit, self.columns / self.sizes[:, None]])
 
     def coefficients(self, point: Floats) -> Floats:
-        """The regression's, in the data's units."""
+        """Return the regression's coefficients, in the units of the data."""
         return self.base + point[len(point) - len(self.base) :] * self.unit / self.sizes

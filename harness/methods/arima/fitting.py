@@ -28,7 +28,7 @@ _THREE = Rule(lambda order: len(order) == 3, "three whole numbers, 0 or more, su
 type Order = Annotated[Sequence[Count], _THREE] | None
 
 LONGEST_PERIOD = 350
-# The filter for gaps takes time in the square of the period; above this, they are filled instead.
+# The cost of the filter for gaps grows with the square of the period. Above this, gaps are filled.
 _LONGEST_PERIOD_WITH_GAPS = 24
 
 
@@ -37,7 +37,7 @@ class Fit:
 
     def __init__(self, problem: Problem, estimate: Estimate, reason: str | None) -> None:
         self._problem, self._estimate, self.reason = problem, estimate, reason
-        self._setup = problem.setup(estimate.orders.constant)
+        self._data = problem.kernel_data(estimate.orders.constant)
         p, q, seasonal_p, seasonal_q, self.constant = estimate.orders
         self.order = (p, problem.d, q)
         self.seasonal_order = (seasonal_p, problem.seasonal_d, seasonal_q)
@@ -48,8 +48,11 @@ class Fit:
         name = "ARIMA({},{},{})".format(*self.order)
         if any(self.seasonal_order):
             name += "({},{},{})".format(*self.seasonal_order) + f"[{self._problem.period}]"
-        extras = ["mean" if len(self._problem.differencing) == 1 else "drift"] * self.constant
-        extras += ["regressors"] * bool(self._setup.kept)
+        extras = []
+        if self.constant:
+            extras.append("mean" if len(self._problem.differencing) == 1 else "drift")
+        if self._data.kept:
+            extras.append("regressors")
         return f"{name} with {' and '.join(extras)}" if extras else name
 
     def __repr__(self) -> str:
@@ -57,13 +60,16 @@ class Fit:
 
     @cached_property
     def params(self) -> dict[str, Any]:
-        """`ar`, `ma`, `seasonal_ar` and `seasonal_ma`, with R's signs; `constant`, the mean of the
-        differenced series; `regressors`; and `variance`, corrected for the number estimated."""
+        """The estimates. `ar`, `ma`, `seasonal_ar` and `seasonal_ma` have R's signs.
+
+        `constant` is the mean of the differenced series, and `regressors` holds their coefficients.
+        `variance` is corrected for the number of estimates.
+        """
         signs = np.repeat([1.0, -1.0, 1.0, -1.0], self._estimate.orders[:4])
         factors = np.split(self._evaluate(1)[3] * signs, np.cumsum(self._estimate.orders[:3]))
-        coefficients = self._setup.coefficients(self._estimate.point)
+        coefficients = self._data.coefficients(self._estimate.point)
         regressors = np.zeros(len(self._problem.regressors))
-        regressors[self._setup.kept] = coefficients[int(self.constant) :]
+        regressors[self._data.kept] = coefficients[int(self.constant) :]
         freedom = max(self._problem.count - len(self._estimate.point) + 1, 1)
         return {
             **dict(zip(("ar", "ma", "seasonal_ar", "seasonal_ma"), factors, strict=True)),
@@ -74,13 +80,15 @@ class Fit:
 
     @cached_property
     def residuals(self) -> Floats:
-        """Standardised innovations, after those that differencing takes; 0 at gaps."""
-        return self._evaluate(1)[4] * self._setup.unit
+        """The standardised innovations, except those lost to differencing. They are 0 at gaps."""
+        return self._evaluate(1)[4] * self._data.unit
 
     @property
     def polynomials(self) -> tuple[Floats, Floats]:
-        """The whole model, differences included: coefficients on lags 1, 2, ... of the series, and
-        on lags 0, 1, ... of the innovations."""
+        """The whole model, including its differences, as two arrays of coefficients.
+
+        The first is for lags 1, 2, ... of the series, the second for lags 0, 1, ... of innovations.
+        """
         p, period = self.params, self._problem.period
         ar = np.convolve(polynomial(-p["ar"], 1), polynomial(-p["seasonal_ar"], period))
         ma = np.convolve(polynomial(p["ma"], 1), polynomial(p["seasonal_ma"], period))
@@ -88,28 +96,29 @@ class Fit:
 
     def forecast(self, horizon: int, regressors: ArrayLike | None = None) -> Floats:
         """`regressors` has a row per step, if the model was fitted with any."""
-        problem, setup, horizon = self._problem, self._setup, whole_number("horizon", horizon)
+        problem, data, horizon = self._problem, self._data, whole_number("horizon", horizon)
         n = len(problem.filled)
-        coefficients = setup.coefficients(self._estimate.point)
-        future = _as_regressors(regressors, horizon, len(problem.regressors))[setup.kept]
+        coefficients = data.coefficients(self._estimate.point)
+        future = _as_regressors(regressors, horizon, len(problem.regressors))[data.kept]
         if self.constant:
             future = np.vstack([problem.constant_term(n, n + horizon), future])
-        errors = self._evaluate(horizon)[5] * setup.unit
-        past = problem.filled - coefficients @ setup.columns
+        errors = self._evaluate(horizon)[5] * data.unit
+        past = problem.filled - coefficients @ data.columns
         if not len(problem.missing):
             errors = kernels.autoregression.extend(problem.differencing[1:], past, errors)
         elif len(problem.differencing) > 1:
-            errors += problem.filled[0] - setup.base @ setup.columns[:, 0]
+            errors += problem.filled[0] - data.base @ data.columns[:, 0]
         return errors + coefficients @ future
 
     def quantiles(
         self, horizon: int, levels: ArrayLike, regressors: ArrayLike | None = None
     ) -> Floats:
-        """Normal ones, which take the estimates as exact. A row per step."""
+        """Return normal quantiles, with a row per step. They treat the estimates as exact."""
         missing = self._problem.missing
-        late = gaps.trailing(missing) if len(missing) else 0
+        trailing = gaps.trailing(missing) if len(missing) else 0
         variances = (
-            psi_variances(*self.polynomials, late + horizon)[late:] * self.params["variance"]
+            psi_variances(*self.polynomials, trailing + horizon)[trailing:]
+            * self.params["variance"]
         )
         return intervals.normal(self.forecast(horizon, regressors), variances, as_levels(levels))
 
@@ -182,7 +191,7 @@ def fit(
 
 
 def _as_regressors(given: ArrayLike | None, rows: int, count: int | None = None) -> Floats:
-    """A row per regressor."""
+    """Check the user's regressors, and return them with a row for each regressor."""
     matrix = as_matrix("regressors", np.empty((rows, 0)) if given is None else given, rows, count)
     return np.ascontiguousarray(matrix.T)
 
@@ -197,9 +206,9 @@ def fit_or_simplify(
     stepwise: bool = True,
     differences: tuple[int, int] | None = None,
 ) -> Fit:
-    """As `fit`, on checked input, and stepping down where that refuses.
+    """Like `fit`, but trust the input, and fall back to a simpler model instead of refusing.
 
-    With no order, `differences`, plain and seasonal, take the place of the tests for them.
+    Without an order, `differences` (plain and seasonal) can be given to skip the tests for them.
     """
     regressors = np.ascontiguousarray(columns.T)
     reason = f"no season for a period above {LONGEST_PERIOD}" if period > LONGEST_PERIOD else None
@@ -244,8 +253,8 @@ def _test_differences(
 ) -> tuple[int, int]:
     size, tested = float(np.abs(filled).max()), filled
     if len(regressors):  # the tests are for the regression's errors
-        setup = Problem(filled, filled, regressors, 0, 0, 1).setup(True)
-        tested = filled - setup.base @ setup.columns
+        data = Problem(filled, filled, regressors, 0, 0, 1).kernel_data(True)
+        tested = filled - data.base @ data.columns
     observed = np.count_nonzero(~np.isnan(y))
     seasonal_d = search.seasonal_differences(tested, period) if observed > period + 4 else 0
     # Filled values would make the series look smoother than it is.

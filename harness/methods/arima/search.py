@@ -1,4 +1,4 @@
-"""Choosing an ARIMA model (Hyndman and Khandakar, 2008), as R's auto.arima does today."""
+"""Choosing an ARIMA model (Hyndman and Khandakar, 2008), as R's auto.arima does."""
 
 import itertools
 import operator
@@ -12,19 +12,19 @@ from harness.methods.arima.estimation import Estimate, Orders, Problem
 
 _KPSS_CRITICAL = 0.463  # at 5%
 _SEASONAL_STRENGTH = 0.64
-_MOST_MODELS = 94
+_MAX_MODELS = 94
 _FEW_GAPS, _FINALISTS = 0.1, 3
 _criterion = operator.attrgetter("criterion")
 _MOVES = ((-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
 
 
 def is_constant(values: Floats, size: float) -> bool:
-    """But for rounding in data of that size."""
+    """Return whether the values are equal, except for rounding in data of that size."""
     return bool(values.max() - values.min() <= 1e-14 * size)
 
 
 def seasonal_differences(y: Floats, period: int) -> int:
-    """1 if STL finds a strong season."""
+    """Return 1 if STL finds a strong season, and otherwise 0."""
     if period == 1 or len(y) <= 2 * period or is_constant(y, abs(y[0])):
         return 0
     trend, seasonal = kernels.stl.decompose(y, period, 11)
@@ -33,7 +33,7 @@ def seasonal_differences(y: Floats, period: int) -> int:
 
 
 def plain_differences(y: Floats, size: float) -> int:
-    """As many, up to 2, as it takes for the KPSS test to accept a constant level."""
+    """Count the differences, up to 2, after which the KPSS test accepts a constant level."""
     for d in range(2):
         if is_constant(y, size) or kernels.arima.kpss(y) <= _KPSS_CRITICAL:
             return d
@@ -42,7 +42,7 @@ def plain_differences(y: Floats, size: float) -> int:
 
 
 def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
-    """The model with the lowest AICc that the search finds. `constant` None leaves that open."""
+    """Search for the model with the lowest AICc. If `constant` is None, try with and without."""
     n, period = problem.observed, problem.period
     seasonal = min(2, n // (3 * period)) if period > 1 else 0
     plain = min(5, n // 3, period - 1 if seasonal else 5)
@@ -61,11 +61,11 @@ def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
     def improves(orders: Orders) -> bool:
         nonlocal best
         inside = min(orders[:4]) >= 0 and max(orders[:2]) <= plain and max(orders[2:4]) <= seasonal
-        if orders in tried or not inside or (stepwise and len(tried) >= _MOST_MODELS):
+        if orders in tried or not inside or (stepwise and len(tried) >= _MAX_MODELS):
             return False
         lowest = best.criterion if best else np.inf
         found = tried[orders] = quick.estimate(orders, exact, lowest, candidate=True)
-        if better := found.clear and found.criterion < lowest:
+        if better := found.roots_ok and found.criterion < lowest:
             best = found
         return better
 
@@ -79,18 +79,17 @@ def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
             if improves(orders := Orders._make((*start, constants[0]))):
                 current = orders
         if improves(Orders(0, 0, 0, 0, constants[-1])):
-            current = Orders(0, 0, 0, 0, constants[0])  # R goes on with the constant all the same
+            current = Orders(0, 0, 0, 0, constants[0])  # R keeps the constant for the next steps
         while better := next(filter(improves, _neighbours(current, len(constants) > 1)), None):
             current = better
     else:
-        for arma in itertools.product(
-            *(range(most + 1) for most in (plain, plain, seasonal, seasonal))
-        ):
-            for with_constant in constants if sum(arma) <= 5 else ():
+        ranges = (range(limit + 1) for limit in (plain, plain, seasonal, seasonal))
+        for *arma, with_constant in itertools.product(*ranges, constants):
+            if sum(arma) <= 5:
                 improves(Orders._make((*arma, with_constant)))
 
     if not exact or quick is not problem:
-        ranked: Iterable[Estimate] = sorted(filter(_is_sound, tried.values()), key=_criterion)
+        ranked: Iterable[Estimate] = sorted(filter(_is_valid, tried.values()), key=_criterion)
         if not exact and quick is not problem:
             ranked = _refitted(quick, ranked)
         finalists = itertools.islice(_refitted(problem, ranked), _FINALISTS if exact else 1)
@@ -99,18 +98,20 @@ def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
 
 
 def _refitted(problem: Problem, estimates: Iterable[Estimate]) -> Iterable[Estimate]:
-    """Those that are sound by the exact likelihood, each fitted only when it is asked for."""
-    return filter(_is_sound, (problem.estimate(e.orders, candidate=True) for e in estimates))
+    """Refit by exact likelihood, and skip the failures. Each fit is made only when needed."""
+    return filter(_is_valid, (problem.estimate(e.orders, candidate=True) for e in estimates))
 
 
-def _is_sound(estimate: Estimate) -> bool:
-    return estimate.clear and estimate.criterion < np.inf
+def _is_valid(estimate: Estimate) -> bool:
+    return estimate.roots_ok and estimate.criterion < np.inf
 
 
 def _neighbours(orders: Orders, either_constant: bool) -> list[Orders]:
     p, q, seasonal_p, seasonal_q, constant = orders
-    return [
+    neighbours = [
         *(Orders(p, q, seasonal_p + i, seasonal_q + j, constant) for i, j in _MOVES),
         *(Orders(p + i, q + j, seasonal_p, seasonal_q, constant) for i, j in _MOVES),
-        *[Orders(p, q, seasonal_p, seasonal_q, not constant)] * either_constant,
     ]
+    if either_constant:
+        neighbours.append(Orders(p, q, seasonal_p, seasonal_q, not constant))
+    return neighbours

@@ -59,9 +59,9 @@ def bootstrap_series(w: Floats, period: int, resample: Resample) -> Floats:
 
 
 def _around_fit(fits: Fits, resample: Resample) -> Floats:
-    """Series like the one fitted: its one-step forecasts, with resampled innovations."""
+    """Make copies of the fitted series from its one-step forecasts and resampled innovations."""
     errors = fits.innovations()
-    if fits.plan.models[fits.best].error == "M":
+    if fits.shortlist.models[fits.best].error == "M":
         return fits.y / (1 + errors) * (1 + resample(errors))
     return fits.y - errors + resample(errors)
 
@@ -76,12 +76,12 @@ def _bag(
     box_cox: bool,
     decompose: Callable[[Floats], Fits] | None = None,
 ) -> Forecast:
-    """`forecast(series, levels)` is called for y itself, and then for each copy.
+    """Call `forecast(series, levels)` for y and for each copy, and combine the results.
 
-    The copies are made around the fit that `decompose` gives, or else around STL's.
+    The copies are built on the fit that `decompose` returns, or by default on STL.
     """
     transform, reason = transforms.choose(y, period), None
-    # With box_cox, the members stay on the transformed scale and their forecasts come back.
+    # With box_cox, the members stay on the transformed scale and forecasts are transformed back.
     before, after = (IDENTITY, transform) if box_cox else (transform, IDENTITY)
     series = [after.apply(y)]
     if len(y) <= SHORT or y.min() == y.max():
@@ -91,8 +91,8 @@ def _bag(
     else:
         series += list(before.invert(bootstrap_series(transform.apply(y), period, resample)))
 
-    # The predictive distribution is the mixture of the members' own, innovations and all. Each is
-    # asked for its share of one even grid of levels, so that together they are a sample from it.
+    # The predictive distribution is the mixture of the members' distributions. Each member gets its
+    # share of one even grid of levels, so that their quantiles together sample that mixture.
     share = max(intervals.PATHS // len(series), 1) if len(levels) else 0
     total = share * len(series)
     grid = ((np.arange(total) + 0.5) / max(total, 1)).reshape(share, len(series))

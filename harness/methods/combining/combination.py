@@ -22,27 +22,27 @@ _ROWS_PER_WEIGHT = 3
 
 
 class Sample(NamedTuple):
-    """Backtest points, each a member's departure from the members' mean, in units of its step."""
+    """Backtest forecasts, as deviations from the members' mean, scaled by their step's error."""
 
-    departures: Floats  # a column per member
+    deviations: Floats  # a column per member
     means: Floats
     errors: Floats  # of the mean
-    ones: Floats  # what a constant is, in those units
+    ones: Floats  # the constant term, on the same scale
     times: Floats  # of the target, from the origin
     weights: Floats
 
 
-class TooFew(Exception):
-    pass
+class TooFewBacktests(Exception):
+    """There are not enough backtest errors to estimate the weights."""
 
 
 def _regress(columns: Callable[[Sample], Floats]) -> Callable[[Sample, Sample], Floats]:
-    """Least squares. Of equally good weights, as with twin members, the nearest to equal ones."""
+    """Fit by least squares. If several sets of weights tie, take the one nearest to equal."""
 
     def correction(past: Sample, new: Sample) -> Floats:
         x, root = columns(past), np.sqrt(past.weights)
         if len(x) < _ROWS_PER_WEIGHT * x.shape[1]:
-            raise TooFew
+            raise TooFewBacktests
         return columns(new) @ np.linalg.lstsq(x * root[:, None], past.errors * root, rcond=1e-8)[0]
 
     return correction
@@ -50,13 +50,13 @@ def _regress(columns: Callable[[Sample], Floats]) -> Callable[[Sample, Sample], 
 
 def _inverse_error(past: Sample, new: Sample) -> Floats:
     if len(past.errors) < _ROWS_PER_WEIGHT:
-        raise TooFew
-    weights = 1 / (past.weights @ np.square(past.errors[:, None] - past.departures) + 1e-20)
-    return new.departures @ weights / weights.sum()
+        raise TooFewBacktests
+    weights = 1 / (past.weights @ np.square(past.errors[:, None] - past.deviations) + 1e-20)
+    return new.deviations @ weights / weights.sum()
 
 
 def _unrestricted(sample: Sample) -> Floats:
-    return np.column_stack([sample.departures, sample.means, sample.ones])
+    return np.column_stack([sample.deviations, sample.means, sample.ones])
 
 
 def _drifting(sample: Sample) -> Floats:
@@ -64,10 +64,10 @@ def _drifting(sample: Sample) -> Floats:
 
 
 def _serial(past: Sample, new: Sample) -> Floats:
-    """For one step. Errors so many steps ahead overlap, hence the MA terms."""
+    """Correct one step h by ARMA regression. Errors h steps ahead overlap, so need MA terms."""
     x, step = _unrestricted(past)[:, 1:-1], round(new.times[0]) + 1
     if len(x) < _ROWS_PER_WEIGHT * (x.shape[1] + 2):
-        raise TooFew
+        raise TooFewBacktests
     rows = (past.times - past.times[0]).astype(np.int64)
     errors = np.full(-int(past.times[0]), np.nan)
     columns = np.zeros((-int(past.times[0]), x.shape[1]))
@@ -77,7 +77,7 @@ def _serial(past: Sample, new: Sample) -> Floats:
 
 
 def _trimmed(forecasts: Floats) -> Floats:
-    """Without the highest and lowest fifth, and at least one of each if there are three."""
+    """Average without the highest and lowest fifth. Three or more always lose one of each."""
     cut = max(len(forecasts) // 5, len(forecasts) > 2)
     return np.sort(forecasts, axis=0)[cut : len(forecasts) - cut].mean(axis=0)
 
@@ -90,7 +90,7 @@ _FIXED: dict[str, Callable[[Floats], Floats]] = {
 # Each gives the correction to the members' mean.
 _ESTIMATED = {
     "inverse_error": _inverse_error,
-    "bates_granger": _regress(lambda sample: sample.departures),
+    "bates_granger": _regress(lambda sample: sample.deviations),
     "granger_ramanathan": _regress(_unrestricted),
     "time_varying": _regress(_drifting),
     "serial": _serial,
@@ -108,12 +108,12 @@ def _estimate(y: Floats, members: Members, weights: str, by_step: bool, discount
     errors = np.vstack([members.actuals, np.full(horizon, np.nan)]) - means
     # A fit to under a third of the history says little about a fit to all of it.
     known = ~np.isnan(errors) & (3 * lags <= 2 * len(y))
-    spreads = np.sqrt(np.square(np.where(known, errors, 0)).sum(axis=0) / known.sum(axis=0).clip(1))
-    if not spreads.max() > 1e-12 * np.abs(observed).max():
-        if known.any():  # the mean has never erred
+    rmse = np.sqrt(np.square(np.where(known, errors, 0)).sum(axis=0) / known.sum(axis=0).clip(1))
+    if not rmse.max() > 1e-12 * np.abs(observed).max():
+        if known.any():  # the mean has always been exact
             return means[-1]
-        raise TooFew
-    units = np.where(spreads > 1e-6 * spreads.max(), spreads, spreads.max())
+        raise TooFewBacktests
+    units = np.where(rmse > 1e-6 * rmse.max(), rmse, rmse.max())
     times = np.arange(horizon, dtype=np.float64) - lags
     whole = Sample(
         (forecasts - means[..., None]) / units[:, None],
@@ -134,16 +134,16 @@ def _estimate(y: Floats, members: Members, weights: str, by_step: bool, discount
 
 
 def with_mean_spread(point: Floats, forecasts: Floats, quantiles: Floats) -> Floats | None:
-    """Quantiles as far from `point` as the members' are from theirs, if any of them has some."""
-    having = ~np.isnan(quantiles).any(axis=(1, 2))
-    if not (quantiles.size and having.any()):
+    """Put the members' mean quantile offsets around `point`. Return None if no member has any."""
+    has_quantiles = ~np.isnan(quantiles).any(axis=(1, 2))
+    if not (quantiles.size and has_quantiles.any()):
         return None
-    return np.sort(point[:, None] + (quantiles - forecasts[:, :, None])[having].mean(axis=0))
+    return np.sort(point[:, None] + (quantiles - forecasts[:, :, None])[has_quantiles].mean(axis=0))
 
 
 def _schedule(horizon: int, params: Mapping[str, Any]) -> Ints:
     count = params["backtests"] or horizon + _EXTRA_BACKTESTS
-    return np.arange(count * (params["weights"] in _ESTIMATED), 0, -1)
+    return np.arange(count if params["weights"] in _ESTIMATED else 0, 0, -1)
 
 
 @built_in(missing=True, schedule=_schedule, members=["ets", "arima", "theta", "dotm"])
@@ -164,12 +164,12 @@ def combination(
     if weights in _ESTIMATED:
         try:
             weighted = _estimate(y, members, weights, by_step or weights == "serial", discount)
-            reach = np.ptp(members.forecasts, axis=0) + np.nanmax(y) - np.nanmin(y)
-            if (np.abs(weighted - point) <= reach).all():
+            limit = np.ptp(members.forecasts, axis=0) + np.nanmax(y) - np.nanmin(y)
+            if (np.abs(weighted - point) <= limit).all():
                 point = weighted
             else:
                 model = simplified("mean", "explosive weights")
-        except TooFew:
+        except TooFewBacktests:
             model = simplified("mean", "too few backtests")
     for name, form in zip(members.names, members.models, strict=True):
         if reason := (form or "").partition(SIMPLIFIED)[2]:

@@ -12,20 +12,20 @@ import numpy as np
 from harness.arrays import Floats, Ints
 from harness.contract.inputs import Members
 
-_SHORTEST = 4  # values before a backtest's origin
-_LARGEST = 50.0  # correction
+_MIN_HISTORY = 4  # values before a backtest's origin
+_MAX_CORRECTION = 50.0
 _ALL = 10**9  # as the length of a window
 
 
 class Examples(NamedTuple):
-    """Arrays go by origin (of any series) and step. A forecast is `base` + `unit` * correction."""
+    """Arrays are indexed by origin and step. A forecast is `base` + `unit` * correction."""
 
-    unsigned: Floats  # inputs, on a last axis, that stay as they are if the series is mirrored
-    signed: Floats  # and those that change sign
+    unsigned: Floats  # inputs, on a last axis, that stay as they are if the series changes sign
+    signed: Floats  # inputs that change sign with the series
     base: Floats
     unit: Floats
     anchors: Floats  # the corrections that give the first member's forecast
-    # The right ones; NaN with no actual, or after a flat history, which has no unit.
+    # The targets. They are NaN without an actual value, or if the history is flat (no unit).
     corrections: Floats
     # What an error of one unit costs in MASE, and in sMAPE.
     scaled: Floats
@@ -33,12 +33,12 @@ class Examples(NamedTuple):
 
 
 class _Histories:
-    """Some series, end to end, each cut at several origins."""
+    """Several series, stored end to end. Each is cut at several origins."""
 
     def __init__(self, series: Sequence[Floats], which: Ints, lags: Ints) -> None:
         lengths = np.array([len(y) for y in series])
         self.sizes = np.array([np.abs(y).mean() or 1.0 for y in series])
-        # Of one size, so that they can share a running sum.
+        # Scale the series to the same size, so that one running sum is accurate for all.
         self.values = np.concatenate(series) / self.sizes.repeat(lengths)
         self.starts = (np.cumsum(lengths) - lengths)[which]
         self.cuts = np.cumsum(lengths)[which] - lags
@@ -47,16 +47,19 @@ class _Histories:
         return self.values[np.maximum(self.cuts[:, None] - 1 - steps, self.starts[:, None])]
 
     def mean(self, terms: Floats, window: int = _ALL, skip: int = 0) -> Floats:
-        """Over each history's last `window` terms, but for its first `skip`. A column."""
+        """Return a column: each history's mean over its last `window` terms, after `skip`."""
         sums = np.append(0, np.cumsum(terms))
         first = np.maximum(self.cuts - window, self.starts + skip)
         first = np.minimum(first, self.cuts)
         return ((sums[self.cuts] - sums[first]) / (self.cuts - first))[:, None]
 
 
-def _track_record(forecasts: Floats, base: Floats, actuals: Floats, lags: Ints) -> list[Floats]:
-    """By series, origin and step, from the earlier origins' errors that were known by then: the
-    members weighted by their skill, the base's revision since the last origin, and its bias."""
+def _past_performance(forecasts: Floats, base: Floats, actuals: Floats, lags: Ints) -> list[Floats]:
+    """Return three inputs, by series, origin and step, from the errors known at each origin.
+
+    They are the skill-weighted forecast minus the base, the revision of the base since the previous
+    origin, and the bias of the base.
+    """
     horizon = base.shape[2]
     steps = np.arange(1, horizon + 1)
     known = (steps - lags[:, None] <= -lags[:, None, None]) / np.sqrt(steps)
@@ -78,7 +81,7 @@ def _track_record(forecasts: Floats, base: Floats, actuals: Floats, lags: Ints) 
 def examples(
     series: Sequence[Floats], members: Members, weights: Floats, period: int, backtests: bool
 ) -> Examples:
-    """Of the backtests, or else of each series' forecast. `weights` make the members a base."""
+    """Make examples of the backtests, or else of the forecasts. `weights` define the base."""
     count = len(series)
     horizon = members.forecasts.shape[2]
     lags = np.append(members.lags, 0)
@@ -87,15 +90,15 @@ def examples(
     actuals = np.concatenate([members.actuals, np.full((count, 1, horizon), np.nan)], axis=1)
     lengths = np.array([len(y) for y in series])[:, None] - lags
     which, origin = np.nonzero(
-        (lengths >= _SHORTEST) & (lags > 0) if backtests else (lengths > 0) & (lags == 0)
+        (lengths >= _MIN_HISTORY) & (lags > 0) if backtests else (lengths > 0) & (lags == 0)
     )
     past = _Histories(series, which, lags[origin])
-    size, everywhere = past.sizes[which, None], forecasts @ weights
-    skilled, revision, bias = (
-        part[which, origin] for part in _track_record(forecasts, everywhere, actuals, lags)
+    size, all_bases = past.sizes[which, None], forecasts @ weights
+    weighted, revision, bias = (
+        part[which, origin] for part in _past_performance(forecasts, all_bases, actuals, lags)
     )
     each = forecasts[which, origin] / size[..., None]
-    base = everywhere[which, origin] / size
+    base = all_bases[which, origin] / size
 
     y = past.values
     mean = past.mean
@@ -104,16 +107,16 @@ def examples(
     change, yearly = y - np.roll(y, 1), y - np.roll(y, period)
 
     def typical(window: int) -> tuple[Floats, Floats]:
-        """The mean change over a step, and over a cycle, which leans on that while it has few."""
+        """Return the mean change per step, and per cycle. The latter is shrunk to the former."""
         step = mean(np.abs(change), window, 1)
         pairs = np.clip(lengths[which, origin, None] - period, 0, window)
         seasonal = np.nan_to_num(mean(np.abs(yearly), window, period))
         return step, (seasonal * pairs + 3 * step) / (pairs + 3)
 
     step, scale = typical(_ALL)
-    step_lately, scale_lately = typical(recent)
+    recent_step, recent_scale = typical(recent)
     level = mean(np.abs(y), cycle)
-    usual = np.nan_to_num(scale + scale_lately) / 2 + 0.003 * level + 1e-12
+    usual = np.nan_to_num(scale + recent_scale) / 2 + 0.003 * level + 1e-12
     steps = np.arange(1, horizon + 1)
     unit = usual * np.sqrt(1 + (steps - 1) / period)
     same_season = -steps % period
@@ -123,8 +126,8 @@ def examples(
     unsigned = [
         steps,
         usual / level,
-        step_lately / step,
-        scale_lately / scale,
+        recent_step / step,
+        recent_scale / scale,
         step / scale,
         np.sqrt(mean(yearly**2, skip=period)) / scale,
         mean(change * np.roll(change, 1), skip=2) / mean(change**2, skip=1),
@@ -136,15 +139,15 @@ def examples(
         *(last - now, last - before, before - earlier, now - mean(y), now - mean(y, 3 * cycle)),
         *(base[:, -1:] - base[:, :1], ahead - now),
     ]
-    rivals = [
+    alternatives = [
         *(last, now, mean(y), ahead, last + steps * mean(change, skip=1)),
         *(past.back(same_season + cycles * period) for cycles in range(3)),
         *each.transpose(2, 0, 1),
     ]
     signed = [
         *(move / usual for move in moves),
-        *((rival - base) / unit for rival in rivals),
-        *(skilled / size / unit, revision / size / unit, bias, mean(np.sign(yearly), skip=period)),
+        *((other - base) / unit for other in alternatives),
+        *(weighted / size / unit, revision / size / unit, bias, mean(np.sign(yearly), skip=period)),
     ]
     actual = actuals[which, origin] / size
     return Examples(
@@ -153,14 +156,14 @@ def examples(
         base * size,
         unit * size,
         (each[:, :, 0] - base) / unit,
-        np.where(step > 0, (actual - base) / unit, np.nan).clip(-_LARGEST, _LARGEST),
+        np.where(step > 0, (actual - base) / unit, np.nan).clip(-_MAX_CORRECTION, _MAX_CORRECTION),
         unit / np.fmax(scale, unit / 20),
         np.fmin(2 * unit / (np.abs(actual) + np.abs(base)), 5),
     )
 
 
 def _stacked(inputs: Sequence[Floats | Ints], like: Floats) -> Floats:
-    """With 0 for what a history is too short or too flat to have."""
+    """Stack the inputs. One that a short or flat history leaves undefined becomes 0."""
     stacked = np.empty((*like.shape, len(inputs)), np.float32)
     for position, values in enumerate(inputs):
         stacked[:, :, position] = np.nan_to_num(values, posinf=0, neginf=0).clip(-1e6, 1e6)

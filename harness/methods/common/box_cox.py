@@ -11,8 +11,8 @@ from harness.arrays import Floats
 class BoxCox(NamedTuple):
     """(y ** power - unit ** power) / power, or log(y / unit) at power 0.
 
-    That is the usual transformation less a constant, which no additive model notices. With
-    `unit` near the data it loses no digits, where subtracting 1 from 1e-12 would.
+    This is the usual transformation minus a constant, which does not affect an additive model.
+    With `unit` near the data, no digits are lost. The usual form would subtract 1 from 1e-12.
     """
 
     power: float
@@ -40,9 +40,9 @@ IDENTITY = BoxCox(1.0, 1.0)
 
 
 def choose(y: Floats, period: int, power: float | None = None) -> BoxCox:
-    """The transformation of y, which has no gaps; by Guerrero's method unless `power` is given.
+    """Choose a transformation for y, which has no gaps. The default power is Guerrero's.
 
-    There is none unless y is positive and, for Guerrero's method, longer than two cycles.
+    The result is the identity unless y is positive. Guerrero's method also needs over two cycles.
     """
     if y.min() <= 0:
         return IDENTITY

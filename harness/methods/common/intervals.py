@@ -8,11 +8,11 @@ import numpy as np
 from harness.arrays import Floats
 
 PATHS = 4000
-_MOST_SHOCKS = 10_000_000
+_MAX_SHOCKS = 10_000_000
 
 
 def deviates(levels: Floats) -> Floats:
-    """The standard normal's quantiles."""
+    """Return the quantiles of the standard normal distribution."""
     return np.array([*map(NormalDist().inv_cdf, levels.tolist())])
 
 
@@ -22,19 +22,22 @@ def normal(point: Floats, variances: Floats, levels: Floats) -> Floats:
 
 @functools.lru_cache(maxsize=8)
 def _shocks(horizon: int, paths: int) -> Floats:
-    paths = max(min(paths, _MOST_SHOCKS // horizon), 200) // 4 * 4
+    paths = max(min(paths, _MAX_SHOCKS // horizon), 200) // 4 * 4
     evenly = np.tile(deviates((np.arange(paths) + 0.5) / paths), (horizon, 1))
     return np.random.default_rng(0).permuted(evenly, axis=1)
 
 
 def shocks(horizon: int, paths: int = PATHS) -> Floats:
-    """Standard normal draws, a row per step. They are the same for every series and seed, and each
-    row is evenly spread (a Latin hypercube), which leaves little error of simulation."""
+    """Return standard normal draws, with a row per step.
+
+    They are the same for every series and seed. Each row is evenly spread (a Latin hypercube),
+    which keeps the simulation error small.
+    """
     return _shocks(horizon, paths).copy()
 
 
 def empirical(draws: Floats, levels: Floats) -> Floats:
-    """Each row's quantiles, among its finite values."""
+    """Return the quantiles of each row's finite values."""
     ordered = np.sort(np.where(np.isfinite(draws), draws, np.nan), axis=1)
     counts = np.count_nonzero(~np.isnan(ordered), axis=1)[:, None]
     positions = np.clip(levels * counts - 0.5, 0, np.maximum(counts - 1, 0))
@@ -42,5 +45,5 @@ def empirical(draws: Floats, levels: Floats) -> Floats:
         np.take_along_axis(ordered, side(positions).astype(int), axis=1)
         for side in (np.floor, np.ceil)
     )
-    # Rounding must not make them cross.
+    # Rounding must not make the quantiles cross.
     return np.maximum.accumulate(below + (above - below) * (positions % 1), axis=1)

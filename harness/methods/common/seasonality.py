@@ -28,22 +28,23 @@ class Adjusted(NamedTuple):
 def classical(
     y: Floats, horizon: int, period: int, critical: float = M4_CRITICAL, shortest: int = 0
 ) -> Adjusted:
-    """By classical decomposition, if the autocorrelation at the period is significant."""
+    """Adjust y by classical decomposition, if its seasonal autocorrelation is significant."""
     return Adjusted(
         *kernels.classical.adjust(y, horizon, period, critical, shortest or M4_CYCLES * period)
     )
 
 
 def _window(k: int) -> int:
-    """STL's seasonal window for the k-th shortest period, as in R."""
+    """Return STL's seasonal window for the k-th shortest period, as in R."""
     return 11 + 4 * k
 
 
 def stl_variance(remainder: Floats, periods: Sequence[int]) -> float:
-    """What a forecast's variance lacks if STL's seasons are taken as exact.
+    """Return the variance that a forecast misses if it treats STL's seasons as exact.
 
-    With weight w on its own value, a season takes about w of the noise out of the history and
-    brings as much into the forecast. The tricube weights of a window q sum to about 0.53 q.
+    Suppose that a seasonal value gives weight w to its own observation. It then removes about w of
+    the noise from the history, and adds as much to the forecast. The tricube weights of a window q
+    sum to about 0.53 q.
     """
     weight = sum(
         max(1 / (0.53 * _window(k)), period / len(remainder)) for k, period in enumerate(periods)
@@ -52,9 +53,10 @@ def stl_variance(remainder: Floats, periods: Sequence[int]) -> float:
 
 
 def stl(y: Floats, horizon: int, periods: Sequence[int]) -> tuple[Adjusted, Floats]:
-    """By STL for each of some ascending periods, all under half the length; and the trend.
+    """Adjust y by STL, and return the trend too. `periods` ascend, and are under len(y) / 2.
 
-    With several, each is extracted twice from the series less the others (Bandara et al., 2021).
+    With several periods, each season is extracted twice from the series minus the other seasons
+    (Bandara et al., 2021).
     """
     seasons, adjusted, trend = np.zeros((len(periods), len(y))), y, y
     for _ in range(min(len(periods), 2)):

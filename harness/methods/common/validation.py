@@ -1,4 +1,4 @@
-"""Lagged inputs, validation in time order (Ben Taieb and Hyndman, 2014), and a sanity check."""
+"""Lagged inputs, validation in time order (Ben Taieb and Hyndman, 2014), and sanity checks."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,11 +6,11 @@ from numpy.typing import ArrayLike
 from harness.arrays import Floats
 from harness.errors import HarnessError
 
-FEWEST_ROWS = 10  # to train and validate on
+MIN_ROWS = 10  # to train and validate on
 
 
 def lagged(x: Floats, lags: int) -> Floats:
-    """A row per origin, the last included, holding its latest value and then those before."""
+    """Return a row for each origin, including the last. A row holds its newest value first."""
     return np.lib.stride_tricks.sliding_window_view(x, lags)[:, ::-1]
 
 
@@ -22,12 +22,12 @@ def training_sizes(rows: int, folds: int) -> list[int]:
 
 
 def explodes(path: Floats, x: Floats) -> bool:
-    """Whether a forecast leaves the history's range by more than three times that range."""
+    """Return whether a forecast leaves the history's range by more than three times that range."""
     return not (np.abs(path - (x.max() + x.min()) / 2) <= 3.5 * np.ptp(x)).all()
 
 
-def outruns(path: Floats, x: Floats) -> bool:
-    """Whether a forecast moves by more than the history's range per step, with one to spare."""
+def moves_too_fast(path: Floats, x: Floats) -> bool:
+    """Return whether step h is further from the last value than h + 1 times the range of x."""
     limit = np.multiply.outer(np.arange(2, len(path) + 2), np.ptp(x, axis=0))
     return not (np.abs(path - x[-1]) <= limit).all()
 

@@ -1,1 +1,1 @@
-"""The standard entrants of macroeconomics and finance."""
+"""The standard methods of macroeconomics and finance."""

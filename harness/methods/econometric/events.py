@@ -25,7 +25,7 @@ def columns(events: Sequence[Event], length: int) -> Floats:
 
 
 def scan(response: Floats, residuals: Floats, basis: Floats | None = None) -> tuple[Floats, Floats]:
-    """For an event at each position: its least-squares size, and the fall in the sum of squares.
+    """For an event at each position, return its size and the fall in the sum of squares.
 
     `response` is what it adds to the residuals from its start. `basis` has orthonormal columns,
     the regressors that are estimated with it.
@@ -41,7 +41,7 @@ def scan(response: Floats, residuals: Floats, basis: Floats | None = None) -> tu
 
 
 def describe(events: Sequence[Event], times: Any) -> str:
-    """Such as ", pulse at 2008-09-01". Without `times`, values are numbered from 1."""
+    """Return text such as ", pulse at 2008-09-01". Without `times`, positions count from 1."""
 
     def when(position: int) -> str:
         if times is None or times.dtype.kind != "M":
@@ -54,7 +54,7 @@ def describe(events: Sequence[Event], times: Any) -> str:
 
 
 def locate(when: str | int, times: Any) -> int:
-    """The position of the first value at or after a date, or a number of the series' own time."""
+    """Find the first value at or after `when`, which is a date or a number, as `times` are."""
     if isinstance(when, str) != (times.dtype.kind == "M"):
         own = f"a number of its own time, such as {times[len(times) // 2]}"
         expected = "a date, such as '2008-09'" if times.dtype.kind == "M" else own

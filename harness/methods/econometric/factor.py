@@ -17,16 +17,16 @@ from harness.contract.parameters import (
 from harness.contract.registry import built_in
 from harness.methods.econometric import systems
 from harness.methods.econometric.stationarity import has_unit_root
-from harness.methods.econometric.systems import Solution, Unsuited
+from harness.methods.econometric.systems import CannotFit, Solution
 
-_MOST_FACTORS = 8
+_MAX_FACTORS = 8
 
 
 def principal_components(x: Floats, count: int | None) -> Floats:
-    """Of standardised columns. By default, as many as Bai and Ng's (2002) ICp2 picks."""
+    """Find the factors of standardised x. By default, Bai and Ng's (2002) ICp2 counts them."""
     n, k = x.shape
     values, directions = np.linalg.eigh(x.T @ x)
-    most = max(min(count or min(_MOST_FACTORS, k // 3), k, n // 8), 1)
+    most = max(min(count or min(_MAX_FACTORS, k // 3), k, n // 8), 1)
     if count is None:
         unexplained = (values.sum() - np.cumsum(values[::-1])[:most]).clip(1e-9)
         penalty = (n + k) / (n * k) * np.log(min(n, k)) * np.arange(most)
@@ -37,7 +37,7 @@ def principal_components(x: Floats, count: int | None) -> Floats:
 def _diffusion(
     x: Floats, factors: Floats, wanted: Ints, summed: Any, horizon: int, lags: int
 ) -> tuple[Floats, Floats]:
-    """Stock and Watson (2002): for each step, a regression on the factors and the series' lags.
+    """Regress each step on the factors and the series' own lags (Stock and Watson, 2002).
 
     Where `summed`, the target is the sum of x up to that step. Returns points and variances.
     """
@@ -47,7 +47,7 @@ def _diffusion(
     design = np.concatenate([np.broadcast_to(common, (len(own), *common.shape)), windows], axis=2)
     width = design.shape[2]
     if n - horizon < 2 * width:
-        raise Unsuited("too short for that horizon")
+        raise CannotFit("too short for that horizon")
     gram = design.transpose(0, 2, 1) @ design + 1e-8 * np.eye(width)
     points, variances = np.empty((2, horizon, len(own)))
     target = np.zeros((len(own), n))
@@ -66,7 +66,7 @@ def _diffusion(
 def _dynamic(
     x: Floats, count: int, wanted: Ints, summed: Any, horizon: int
 ) -> tuple[Floats, Floats]:
-    """Factors that follow a VAR(1), and an AR(1) for what each series has of its own, by EM."""
+    """Fit by EM a model with VAR(1) factors and an AR(1) error for each series."""
     # Naming the class imports statsmodels. That switches its warnings on, so it must come first.
     make_model = functools.partial(DynamicFactorMQ, factors=1, standardize=False)
     with warnings.catch_warnings(action="ignore"):
@@ -74,10 +74,10 @@ def _dynamic(
         try:
             fit = model.fit(maxiter=100, tolerance=1e-5)
         except ValueError as error:
-            raise Unsuited("the factors could not be fitted") from error
+            raise CannotFit("the factors could not be fitted") from error
 
     def ahead(state: Floats) -> Floats:
-        """What the columns of a state become, by step and series."""
+        """Project each column of `state` forward. The result is by step and series."""
         steps = itertools.accumulate(
             [state, *[model["transition"]] * (horizon - 1)], lambda s, t: t @ s
         )
@@ -111,13 +111,17 @@ def factor(
     """Regression on the panel's principal components and own lags; or a dynamic factor model."""
 
     def solve(matrix: Floats, wanted: Ints) -> Solution:
-        walks = (
+        unit_roots = (
             has_unit_root(matrix) if difference is None else np.full(matrix.shape[1], difference)
         )
-        x = np.where(walks, np.diff(matrix, axis=0), matrix[1:]) if walks.any() else matrix
+        x = (
+            np.where(unit_roots, np.diff(matrix, axis=0), matrix[1:])
+            if unit_roots.any()
+            else matrix
+        )
         centres = x.mean(axis=0)
         units = x.std(axis=0).clip(1e-9)
-        summed = walks[wanted]
+        summed = unit_roots[wanted]
         x = (x - centres) / units
         common = principal_components(x, factors)
         count, order = common.shape[1], min(lags, len(x) // 8)
@@ -126,11 +130,12 @@ def factor(
         else:
             points, variances = _diffusion(x, common, wanted, summed, horizon, order)
         steps = np.where(summed, np.arange(1, horizon + 1)[:, None], 1)
+        kind = "dynamic factor" if dynamic else "factor"
         return Solution(
             points * units[wanted] + steps * centres[wanted] + summed * matrix[-1, wanted],
             variances * units[wanted] ** 2 if len(quantiles) else None,
-            f"{count}{' dynamic' * dynamic} factor{'s' * (count > 1)}",
-            cut=count < (factors or 0) or (order < lags and not dynamic),
+            f"{count} {kind}s" if count > 1 else f"{count} {kind}",
+            reduced=count < (factors or 0) or (order < lags and not dynamic),
         )
 
     return systems.stacked(

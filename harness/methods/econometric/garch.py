@@ -67,4 +67,6 @@ def garch(
         widths = series.unit * np.sqrt(ahead if series.last is None else np.cumsum(ahead))
         spread = point[:, None] + widths[:, None] * fit.model.distribution.ppf(quantiles, shape)
     name = f"GARCH({p},{q})" if q else f"ARCH({p})"
-    return Forecast(point, spread, f"{name}{' in mean' * in_mean}{series.suffix}")
+    if in_mean:
+        name += " in mean"
+    return Forecast(point, spread, name + series.suffix)

@@ -16,11 +16,11 @@ from harness.methods import arima
 from harness.methods.econometric import events
 from harness.methods.econometric.events import LEVEL, PULSE, Event
 
-_MOST, _ROUNDS, _SHORTEST = 12, 3, 16
+_MAX_EVENTS, _ROUNDS, _SHORTEST = 12, 3, 16
 
 
 def _responses(fit: arima.Fit) -> dict[str, Floats]:
-    """What a unit event adds to the innovations, from its start."""
+    """Return what an event of size 1 adds to the innovations, from its start."""
     (ar, ma), impulse = fit.polynomials, np.zeros(len(fit.residuals))
     impulse[: len(ar) + 1] = np.append(1, -ar)[: len(impulse)]
     pulse = kernels.autoregression.extend(-ma[1:], np.empty(0), impulse)
@@ -28,7 +28,7 @@ def _responses(fit: arima.Fit) -> dict[str, Floats]:
 
 
 def _noise(residuals: Floats) -> float:
-    """By the median deviation, unless most residuals are alike."""
+    """Estimate the noise by the median absolute deviation, unless most residuals are equal."""
     robust = 1.4826 * np.median(np.abs(residuals - np.median(residuals)))
     return float(max(robust, residuals.std() / 3))
 
@@ -38,7 +38,7 @@ def _more_events(fit: arima.Fit, n: int, known: list[Event], critical: float) ->
     responses = _responses(fit)
     found = list(known)
     first = n - len(residuals)
-    while len(found) < min(_MOST, n // 8):
+    while len(found) < min(_MAX_EVENTS, n // 8):
         scans = {kind: events.scan(response, residuals) for kind, response in responses.items()}
         gains = np.array([gain for _, gain in scans.values()])
         # At the last value a pulse and a shift look alike, and at the first a shift is the mean.
@@ -85,7 +85,7 @@ def arima_outliers(
 
     found: list[Event] = []
     fit = arima.fit_or_simplify(y, period, drivers[:n])
-    # Tested again, a trend would pass for a staircase of shifts around a constant mean.
+    # Keep these differences. A new test could mistake a trend for a series of level shifts.
     differences = fit.order[1], fit.seasonal_order[1]
     for _ in range(_ROUNDS):
         exact = np.abs(fit.residuals).max(initial=0) <= 1e-12 * np.abs(y).max()

@@ -31,7 +31,7 @@ _HIGHEST_ORDER, _THRESHOLDS, _SMALLEST_SHARE = 4, 200, 0.15
 def _simulate(
     step: Callable[[Floats, Floats], Floats], x: Floats, lags: int, horizon: int
 ) -> Floats:
-    """Futures, a row per step. `step` takes the latest values, a row per lag, and shocks."""
+    """Simulate paths, a row per step. `step` takes the latest values (a row per lag) and shocks."""
     shocks = intervals.shocks(horizon)
     paths = np.vstack([x[len(x) - lags :, None].repeat(shocks.shape[1], axis=1), shocks])
     for t in range(lags, lags + horizon):
@@ -52,7 +52,7 @@ class Threshold(NamedTuple):
 def fit_threshold(
     x: Floats, order: int | None = None, delay: int | None = None
 ) -> Threshold | None:
-    """By least squares, with BIC for what is not given. None if no threshold splits the series."""
+    """Fit by least squares, and choose the rest by BIC. Return None if no threshold fits."""
     orders = [order] if order else range(1, max(min(_HIGHEST_ORDER, len(x) // 30), 1) + 1)
     rows, found = lagged(x, max(*orders, delay or 0) + 1), []
     n = len(rows)
@@ -126,7 +126,7 @@ class Switching(NamedTuple):
 
 
 def fit_switching(x: Floats, order: int = 0, regimes: int = 2) -> Switching | None:
-    """By statsmodels' MarkovRegression. None if that fails."""
+    """Fit with statsmodels' MarkovRegression. Return None if that fails."""
     rows = lagged(x, order + 1)
     # Naming the class imports statsmodels. That switches its warnings on, so it must come first.
     make_model = functools.partial(MarkovRegression, switching_variance=True, switching_exog=False)
@@ -164,19 +164,19 @@ def markov_switching(
     enough = len(y) >= _SHORTEST * regimes // 2 + 5 * order and series.unit
     if not (enough and (fit := fit_switching(x, order, regimes))):
         return autoregression_instead(y, horizon, period, quantiles, "no regimes could be fitted")
-    chances, intercepts = fit.probabilities, np.empty(horizon)
+    probabilities, intercepts = fit.probabilities, np.empty(horizon)
     for step in range(horizon):
-        chances = fit.transitions @ chances
-        intercepts[step] = chances @ fit.intercepts
+        probabilities = fit.transitions @ probabilities
+        intercepts[step] = probabilities @ fit.intercepts
     path = kernels.autoregression.extend(fit.coefficients.copy(), x, intercepts)
     if explodes(path, x):
         return autoregression_instead(y, horizon, period, quantiles, "explosive")
-    odds = fit.probabilities[:, None]
+    current = fit.probabilities[:, None]
 
     def draw(latest: Floats, shocks: Floats) -> Floats:
-        nonlocal odds
-        below = np.cumsum(fit.transitions @ odds, axis=0)[:-1] < rng.random(len(shocks))
-        odds = np.eye(regimes)[:, states := below.sum(axis=0)]
+        nonlocal current
+        below = np.cumsum(fit.transitions @ current, axis=0)[:-1] < rng.random(len(shocks))
+        current = np.eye(regimes)[:, states := below.sum(axis=0)]
         return fit.intercepts[states] + fit.coefficients @ latest + fit.deviations[states] * shocks
 
     spread = None

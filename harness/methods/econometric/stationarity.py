@@ -12,11 +12,11 @@ _DICKEY_FULLER = -2.86  # at 5%, with a constant
 
 
 def has_unit_root(columns: Floats) -> Floats:
-    """For each column, whether the Dickey-Fuller test fails to reject one."""
+    """Return, for each column, whether the Dickey-Fuller test fails to reject a unit root."""
     x, change = (part - part.mean(axis=0) for part in (columns[:-1], np.diff(columns, axis=0)))
     with np.errstate(all="ignore"):
         r = (x * change).sum(axis=0) / np.linalg.norm(x, axis=0) / np.linalg.norm(change, axis=0)
-    # The t statistic's threshold, put as one on the correlation.
+    # Convert the critical value of the t statistic to one for the correlation.
     return ~(r < _DICKEY_FULLER / np.sqrt(len(x) - 2 + _DICKEY_FULLER**2))
 
 
@@ -32,17 +32,18 @@ class Stationary(NamedTuple):
     def of(cls, y: Floats, difference: bool | None) -> Stationary:
         difference = len(y) > 3 and (bool(has_unit_root(y)) if difference is None else difference)
         x = np.diff(y) if difference else y
-        unit = x.std() * (np.ptp(x) > 1e-13 * np.abs(y).max())
-        # Rounded, for an optimiser on a flat likelihood would turn the data's unit into a forecast.
+        unit = x.std() if np.ptp(x) > 1e-13 * np.abs(y).max() else 0.0
+        # On a flat likelihood, the last digits steer the optimiser. Rounding them away keeps the
+        # forecast independent of the data's unit.
         values = np.round((x - x.mean()) / (unit or np.inf), 8)
         return cls(values, x.mean(), unit, y[-1] if difference else None)
 
     @property
     def suffix(self) -> str:
-        return " of differences" * (self.last is not None)
+        return "" if self.last is None else " of differences"
 
     def restore(self, paths: Floats) -> Floats:
-        """From a row per step."""
+        """Undo the scaling and differencing of `paths`, which has a row per step."""
         paths = self.centre + self.unit * paths
         return paths if self.last is None else self.last + np.cumsum(paths, axis=0)
 

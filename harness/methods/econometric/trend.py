@@ -21,8 +21,8 @@ from harness.methods.common.validation import lagged
 from harness.methods.econometric import events
 from harness.methods.econometric.events import LEVEL, SLOPE, Event
 
-_MOST_DUMMIES, _HARMONICS = 60, 10  # a longer period gets so many sines and cosines instead
-_MOST_BREAKS, _HIGHEST_ORDER = 5, 4
+_MAX_DUMMIES, _HARMONICS = 60, 10  # a longer period gets this many sines and cosines instead
+_MAX_BREAKS, _HIGHEST_ORDER = 5, 4
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class _Form:
     breaks: tuple[Event, ...]
 
 
-class _Trial(NamedTuple):
+class _Scored(NamedTuple):
     criterion: float
     form: _Form
 
@@ -49,10 +49,10 @@ class _Search:
         self.penalty = 2 if criterion == "aic" else np.log(len(y))
 
     def regressors(self, form: _Form, length: int) -> Floats:
-        """All but the constant, up to `length`, which may reach into the future."""
+        """Return all regressors except the constant. `length` may extend into the future."""
         time, period = np.arange(length)[:, None], self.period
         parts = [(time / len(self.y)) ** np.arange(1, form.degree + 1)]
-        if form.seasonal and period <= _MOST_DUMMIES:
+        if form.seasonal and period <= _MAX_DUMMIES:
             parts.append(1.0 * (time % period == np.arange(1, period)))
         elif form.seasonal:
             angles = 2 * np.pi * time * np.arange(1, _HARMONICS + 1) / period
@@ -60,11 +60,11 @@ class _Search:
         return np.hstack([*parts, self.drivers[:length], events.columns(form.breaks, length)])
 
     def _fit(self, form: _Form) -> tuple[Floats, Floats, Floats]:
-        """The errors' lag polynomial, and the residuals and regressors after that filter."""
+        """Return the errors' lag polynomial, and the residuals and regressors after that filter."""
         data = np.column_stack([np.ones(len(self.y)), self.regressors(form, len(self.y)), self.y])
         data /= np.where(data.any(axis=0), np.abs(data).max(axis=0), 1)
         polynomial, stop = np.ones(1), len(data)
-        for _ in range(1 + 2 * bool(form.order)):
+        for _ in range(3 if form.order else 1):
             used = polynomial
             filtered = sum(c * data[self.lags - lag : stop - lag] for lag, c in enumerate(used))
             x, y = np.asarray(filtered)[:, :-1], np.asarray(filtered)[:, -1]
@@ -73,42 +73,44 @@ class _Search:
             polynomial = np.append(1, -np.linalg.lstsq(errors[:, 1:], errors[:, 0])[0])
         return used, y - x @ weights, x
 
-    def judge(self, form: _Form) -> _Trial:
+    def score(self, form: _Form) -> _Scored:
         _, residuals, x = self._fit(form)
         n, count = len(residuals), x.shape[1] + form.order
         if n < 2 * count and count > 1:
-            return _Trial(np.inf, form)
-        return _Trial(n * np.log(residuals @ residuals / n + 1e-20) + self.penalty * count, form)
+            return _Scored(np.inf, form)
+        return _Scored(n * np.log(residuals @ residuals / n + 1e-20) + self.penalty * count, form)
 
     def likeliest_breaks(self, form: _Form) -> list[Event]:
-        """One of each kind, a twentieth of the series or more from its ends and other breaks."""
+        """Find one break of each kind, at least 5% of the series from its ends and other breaks."""
         polynomial, residuals, x = self._fit(form)
         n, margin, found = len(self.y), max(len(self.y) // 20, 6), []
         positions, basis = np.arange(self.lags, n), np.linalg.qr(x)[0]
         taken = np.array([0, n, *(event.position for event in form.breaks)])
         allowed = (np.abs(positions[:, None] - taken) >= margin).all(axis=1)
-        for kind in (LEVEL, SLOPE) if allowed.any() else ():
+        if not allowed.any():
+            return []
+        for kind in (LEVEL, SLOPE):
             response = np.convolve(Event(kind, 0).column(n), polynomial)
             gains = events.scan(response, residuals, basis)[1]
             found.append(Event(kind, int(positions[allowed][gains[allowed].argmax()])))
         return found
 
     def best(self, forms: Sequence[_Form], detect: bool) -> _Form:
-        def best_with(breaks: tuple[Event, ...]) -> _Trial:
-            trials = (self.judge(replace(form, breaks=form.breaks + breaks)) for form in forms)
-            return min(trials, key=lambda trial: trial.criterion)
+        def best_with(breaks: tuple[Event, ...]) -> _Scored:
+            scores = (self.score(replace(form, breaks=form.breaks + breaks)) for form in forms)
+            return min(scores, key=lambda scored: scored.criterion)
 
         found: tuple[Event, ...] = ()
         best = best_with(found)
-        while detect and len(found) < _MOST_BREAKS:
-            # Autoregressive errors or a bend can stand in for a break, so look without them too.
+        while detect and len(found) < _MAX_BREAKS:
+            # Autoregressive errors or a curved trend can hide a break, so look without them too.
             plain = replace(best.form, order=0, degree=min(best.form.degree, 1))
-            ideas = dict.fromkeys(
+            candidates = dict.fromkeys(
                 [*self.likeliest_breaks(best.form), *self.likeliest_breaks(plain)]
             )
-            trials = [(best_with((*found, event)), event) for event in ideas]
-            better, event = min(trials, key=lambda pair: pair[0].criterion, default=(best, None))
-            # Its date was searched for, which is worth two more parameters under BIC.
+            scores = [(best_with((*found, event)), event) for event in candidates]
+            better, event = min(scores, key=lambda pair: pair[0].criterion, default=(best, None))
+            # The search for the break's date counts as two more parameters under BIC.
             if (
                 not event
                 or better.criterion + 3 * np.log(len(self.y)) - self.penalty > best.criterion
@@ -152,19 +154,20 @@ def trend_regression(
     breaks = tuple(event for event in located if 0 < event.position < n)
     lags = min(_HIGHEST_ORDER if order is None else order, n // 8)
     cycles = period > 1 and n >= 2 * period
+    seasons = [False, True] if cycles else [False]
     forms = [
-        _Form(power, season, own, breaks)
+        _Form(power, season, ar_order, breaks)
         for power in (range(1 + (n > 3) + (n >= 20)) if degree is None else [min(degree, n // 4)])
-        for season in ([False, True][: 1 + cycles] if seasonal is None else [seasonal and cycles])
-        for own in (range(lags + 1) if order is None else [lags])
+        for season in (seasons if seasonal is None else [seasonal and cycles])
+        for ar_order in (range(lags + 1) if order is None else [lags])
     ]
     search = _Search(y, period, covariates.drivers(), lags, criterion)
     form = search.best(forms, detect)
 
     regressors = search.regressors(form, n + horizon)
     fit = arima.fit_or_simplify(y, 1, regressors[:n], (form.order, 0, 0), None, True)
-    seasons = ", seasons" if form.seasonal else ""
-    model = f"degree {form.degree}{seasons}, AR({form.order}) errors"
+    with_seasons = ", seasons" if form.seasonal else ""
+    model = f"degree {form.degree}{with_seasons}, AR({form.order}) errors"
     model += events.describe(form.breaks, times)
     reason = fit.reason
     if (degree or 0) > form.degree or (order or 0) > form.order or (seasonal and not cycles):

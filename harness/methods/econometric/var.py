@@ -20,9 +20,9 @@ from harness.errors import HarnessError, NotEntered, unknown, whole_number
 from harness.methods.arima.autoregression import Criterion
 from harness.methods.econometric import systems
 from harness.methods.econometric.stationarity import has_unit_root
-from harness.methods.econometric.systems import Solution, Unsuited
+from harness.methods.econometric.systems import CannotFit, Solution
 
-_MOST_VARIABLES = 30
+_MAX_VARIABLES = 30
 _TIGHTNESS = np.geomspace(0.005, 5, 25)
 
 
@@ -31,7 +31,7 @@ def _usual_lags(period: int) -> int:
 
 
 def _select(matrix: Floats, most: int, criterion: Criterion) -> int:
-    """The order that statsmodels' select_order gives, from one QR instead of a fit for each."""
+    """Choose the same order as statsmodels' select_order, with one QR instead of many fits."""
     (n, k), rows = matrix.shape, len(matrix) - most
     shifted = (matrix[most - lag : n - lag] for lag in (*range(1, most + 1), 0))
     triangle = np.asarray(np.linalg.qr(np.hstack([np.ones((rows, 1)), *shifted]), mode="r"))
@@ -45,17 +45,17 @@ def _estimate(
     matrix: Floats, lags: int | None, most: int | None, usual: int, criterion: Criterion
 ) -> Any:
     n, k = matrix.shape
-    # By default, three equations for each coefficient.
+    # By default, keep three equations for each coefficient.
     most = lags or most or min(usual, (n - 3) // (3 * k + 1))
     if most < 1 or n < (k + 1) * most + k + 2:
-        raise Unsuited(f"too short for {k} series")
+        raise CannotFit(f"too short for {k} series")
     changes = np.diff(matrix, axis=0)
     if np.linalg.matrix_rank(changes / np.abs(changes).max(axis=0).clip(1e-300), tol=1e-7) < k:
-        raise Unsuited("the series are collinear")
+        raise CannotFit("the series are collinear")
     try:
         return VAR(matrix).fit(lags or max(_select(matrix, most, criterion), 1))
     except ValueError as error:
-        raise Unsuited("a series is constant or collinear at some lag") from error
+        raise CannotFit("a series is constant or collinear at some lag") from error
 
 
 @built_in(panel=True)
@@ -76,8 +76,8 @@ def var(
     for name in {*map(str, variables or ())} - {*ids}:
         raise unknown("variable, at this origin:", name, ids)
     core = np.flatnonzero(np.isin(ids, [*map(str, ids if variables is None else variables)]))
-    if len(core) > _MOST_VARIABLES:
-        raise NotEntered(f"it takes {_MOST_VARIABLES} series at most: name variables, or use bvar")
+    if len(core) > _MAX_VARIABLES:
+        raise NotEntered(f"it takes {_MAX_VARIABLES} series at most: name variables, or use bvar")
 
     def solve(matrix: Floats, wanted: Ints) -> Solution:
         results = _estimate(matrix, lags, max_lags, _usual_lags(period), criterion)
@@ -108,7 +108,7 @@ class Fit:
     """A fitted VAR. Shocks are orthogonalised in the order of the columns (Cholesky)."""
 
     def __init__(self, results: Any, names: Sequence[str]) -> None:
-        self.results = results  # statsmodels' own
+        self.results = results  # statsmodels' VARResults
         self.names, self.lags = list(names), int(results.k_ar)
 
     def forecast(self, horizon: int) -> pd.DataFrame:
@@ -116,16 +116,16 @@ class Fit:
         return pd.DataFrame(points, pd.RangeIndex(1, horizon + 1, name="step"), self.names)
 
     def impulse_responses(self, horizon: int) -> pd.DataFrame:
-        """By response and step from 0, with a column per shock of one standard deviation."""
+        """Return a row per response and step (from 0), and a column per one-sigma shock."""
         horizon = whole_number("horizon", horizon)
         return self._table(self.results.orth_ma_rep(horizon).transpose(1, 0, 2), 0)
 
     def variance_decomposition(self, horizon: int) -> pd.DataFrame:
-        """By response and step from 1, each shock's share of the forecast error's variance."""
+        """Return each shock's share of the error variance, by response and step (from 1)."""
         return self._table(self.results.fevd(whole_number("horizon", horizon)).decomp, 1)
 
     def granger(self) -> pd.DataFrame:
-        """The p-value of the F test that the column's lags do not help to forecast the row."""
+        """Return p-values of F tests that the column's lags do not help to forecast the row."""
         table = np.full((len(self.names),) * 2, np.nan)
         for effect, cause in itertools.permutations(range(len(table)), 2):
             table[effect, cause] = self.results.test_causality(effect, cause).pvalue
@@ -163,7 +163,7 @@ def fit(
         )
     try:
         results = _estimate(matrix, lags, max_lags, 8, criterion)
-    except Unsuited as error:
+    except CannotFit as error:
         raise HarnessError(
             f"Cannot fit a VAR: {error}. Drop a column, or give fewer lags."
         ) from error
@@ -173,16 +173,18 @@ def fit(
 def minnesota(
     matrix: Floats, lags: int, tightness: float | None
 ) -> tuple[Floats, Floats, Floats, float]:
-    """The posterior mean under the conjugate prior of Banbura, Giannone and Reichlin (2010).
+    """Find the posterior mean under the prior of Banbura, Giannone and Reichlin (2010).
 
-    A series is a random walk if it has a unit root, and else noise. The coefficient of lag l of
-    series j varies about that by tightness / (l * deviation j). By default the tightness has the
-    highest marginal likelihood (Giannone, Lenza and Primiceri, 2015). Returns the intercepts,
-    the coefficients (by lag and cause, then by effect), the one-step covariance and the tightness.
+    In this conjugate prior, a series is a random walk if it has a unit root, and otherwise noise.
+    The coefficient of lag l of series j has the deviation tightness / (l * deviation j). The
+    default tightness has the highest marginal likelihood (Giannone, Lenza and Primiceri, 2015).
+
+    Returns the intercepts, the coefficients (by lag and cause, then by effect), the one-step
+    covariance and the tightness.
     """
-    (n, k), walks = matrix.shape, has_unit_root(matrix)
+    (n, k), unit_roots = matrix.shape, has_unit_root(matrix)
     rows = np.hstack([matrix[lags - lag : n + 1 - lag] for lag in range(1, lags + 1)])
-    x, y = rows[:-1], matrix[lags:] - walks * matrix[lags - 1 : -1]
+    x, y = rows[:-1], matrix[lags:] - unit_roots * matrix[lags - 1 : -1]
     before, after = (part - part.mean(axis=0) for part in (matrix[:-1], matrix[1:]))
     slopes = (before * after).sum(axis=0) / np.square(before).sum(axis=0).clip(1e-12)
     deviations = (after - slopes * before).std(axis=0).clip(1e-6)
@@ -193,7 +195,7 @@ def minnesota(
     if z.shape[1] < len(z):
         left, roots, _ = np.linalg.svd(z, full_matrices=False)
         values = np.square(roots)
-    else:  # several times quicker than the SVD of so wide a matrix
+    else:  # several times quicker than the SVD of such a wide matrix
         values, left = np.linalg.eigh(z @ z.T)
     along = left.T @ target
     rest = target - left @ along
@@ -208,7 +210,7 @@ def minnesota(
     ridge = 1 / (values.clip(0) + tightness**-2)
     weights = prior[:, None] * (z.T @ (left @ (along * ridge[:, None]))) * deviations
     intercepts = y.mean(axis=0) - x.mean(axis=0) @ weights
-    weights[:k] += np.diag(walks)
+    weights[:k] += np.diag(unit_roots)
     latest = (rows[-1] - x.mean(axis=0)) * prior
     leverage = tightness**2 * max(latest @ latest - ridge @ np.square(left.T @ (z @ latest)), 0)
     covariance = posterior(tightness)[1] / len(z) * np.outer(deviations, deviations)
@@ -248,7 +250,7 @@ def bvar(
             responses = iterate(shocks, 0.0, horizon - 1).transpose(0, 2, 1)
             variances = systems.variances_from(responses[:, wanted])
         model = f"BVAR({p}, tightness {tight:.2g})"
-        return Solution(points[1:, 0, wanted], variances, model, cut=p < (lags or 0))
+        return Solution(points[1:, 0, wanted], variances, model, reduced=p < (lags or 0))
 
     return systems.stacked(
         systems.forecast(solve, series, times, targets, horizon, period, quantiles)

@@ -1,4 +1,4 @@
-"""Exponential smoothing state-space models (Hyndman, Koehler, Ord and Snyder, 2008)."""
+"""The methods `ets` and `ets_average`, and `fit` for inspecting one model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ from harness.methods.common import box_cox as transforms
 from harness.methods.ets.models import TOO_SHORT, Candidates, Choice, Model
 from harness.methods.ets.search import PARAMETERS, Fits, search
 
-# A model this far behind in AICc has under a ten-thousandth of the leader's weight.
+# A model whose AICc is this far above the best has under 1/10,000 of the best one's weight.
 _NEGLIGIBLE = 18.5
 
 
@@ -67,7 +67,7 @@ def ets_average(
     """The models of ets, averaged with Akaike weights."""
     fits = _search(y, period, Choice(model, candidates, count_variance), box_cox)
     behind = fits.criteria - fits.criteria[fits.best]
-    used = [fits.best] if fits.plan.short else np.flatnonzero(behind < _NEGLIGIBLE).tolist()
+    used = [fits.best] if fits.shortlist.short else np.flatnonzero(behind < _NEGLIGIBLE).tolist()
     weights = np.exp(-behind[used] / 2)
     forecasts = np.array([fits.forecast(horizon, index) for index in used])
     point = (weights[:, None] * forecasts).sum(axis=0) / weights.sum()
@@ -80,7 +80,7 @@ def ets_average(
 
 @dataclass(frozen=True)
 class Fit:
-    """One fitted model. Under Box-Cox, all but its forecasts are on the transformed scale."""
+    """One fitted model. Under Box-Cox, only its forecasts are on the original scale."""
 
     name: str
     aicc: float  # as R reports it; NaN for a constant or very short series
@@ -93,7 +93,7 @@ class Fit:
         return self._fits.forecast(whole_number("horizon", horizon))
 
     def quantiles(self, horizon: int, levels: ArrayLike) -> Floats:
-        """A row per step. They take the estimates as exact."""
+        """Return quantiles, with a row per step. They treat the estimates as exact."""
         return self._fits.quantiles(whole_number("horizon", horizon), as_levels(levels))
 
 
@@ -110,30 +110,30 @@ def fit(
     """Fit a model such as "MAdM" to y, or select one by AICc.
 
     With `params`, laid out like `Fit.params`, nothing is estimated. Unlike the method `ets`, this
-    refuses a model that the series cannot have, rather than step down to another.
+    refuses a model that the series cannot have, instead of falling back to a simpler one.
     """
     history, period = as_history(y)[0], whole_number("period", period)
     choice = Choice(model, candidates, count_variance)
     parameters.check(fit, {**choice._asdict(), "box_cox": box_cox})
     _check(model, candidates, box_cox)
     fits = _search(history, period, choice, box_cox)
-    chosen = fits.plan.models[fits.best]
+    chosen = fits.shortlist.models[fits.best]
     if model and chosen not in choice.models() and fits.reason not in (TOO_SHORT, "constant"):
         raise HarnessError(f"Cannot fit {model!r}: {fits.reason}. Omit `model` to select one.")
     if box_cox is not False and box_cox is not True and fits.transform.power != box_cox:
         raise HarnessError("Box-Cox needs positive values. Omit `box_cox`, or shift the series.")
     if params is not None:
-        if choice.models() != (chosen,) or fits.plan.short:
+        if choice.models() != (chosen,) or fits.shortlist.short:
             raise HarnessError("`params` needs one named `model`, and a series that could fit it.")
         fits = fits._replace(params=_as_row(params, chosen, period)[None])
 
     innovations = fits.innovations()
     residuals = np.full(len(history), np.nan)
     residuals[-len(fits.y) :] = np.where(np.isnan(fits.y), np.nan, innovations)
-    aicc = np.nan if fits.plan.short else fits.criteria[fits.best]
+    aicc = np.nan if fits.shortlist.short else fits.criteria[fits.best]
     if params is not None:
         seen = ~np.isnan(fits.y)
-        aicc = seen.sum() * np.log(np.square(innovations).sum()) + fits.plan.penalties[0]
+        aicc = seen.sum() * np.log(np.square(innovations).sum()) + fits.shortlist.penalties[0]
         if chosen.error == "M":
             aicc += 2 * np.log(np.abs(fits.y[seen] / (1 + innovations[seen]))).sum()
     power = None if box_cox is False else fits.transform.power
@@ -148,7 +148,9 @@ def _search(y: Floats, period: int, choice: Choice, box_cox: Power) -> Fits:
     transform = transforms.choose(filled, period, None if box_cox is True else box_cox)
     fits = search(y, period, choice, transform)
     if filled.min() <= 0 and not fits.reason:
-        return fits._replace(plan=fits.plan._replace(reason="Box-Cox needs positive values"))
+        return fits._replace(
+            shortlist=fits.shortlist._replace(reason="Box-Cox needs positive values")
+        )
     return fits
 
 

@@ -41,12 +41,12 @@ class Model(NamedTuple):
         return 2 + trend + (period if self.season != "N" else 0)
 
     def form(self, period: int) -> list[int]:
-        """The model as the kernels take it."""
+        """Encode the model for the kernels."""
         error, trend, season = ("NAM".index(part[0]) for part in self)
         return [error, trend, self.trend.endswith("d"), season, period if season else 1]
 
 
-# In the order that settles ties.
+# If two models tie, the earlier one in this order wins.
 ALL = tuple(
     Model(error, trend + damped, season)
     for error, trend, season, damped in itertools.product("AM", "NAM", "NAM", ("d", ""))
@@ -93,18 +93,18 @@ class Choice(NamedTuple):
         return tuple(usual or [m for m in matching if m in _STABLE] or matching)
 
 
-class Plan(NamedTuple):
+class Shortlist(NamedTuple):
     models: tuple[Model, ...]
     forms: Ints
-    penalties: Floats  # AICc less the likelihood's part
+    penalties: Floats  # AICc minus the likelihood's part
     period: int  # 1 if no model is seasonal
-    short: bool  # initial states are fixed, and squared error stands in for the likelihood
+    short: bool  # initial states are fixed, and squared error replaces the likelihood
     reason: str | None  # why these are simpler than the models asked for
 
 
 @functools.lru_cache(maxsize=4096)
-def plan(choice: Choice, period: int, n: int, positive: bool) -> Plan:
-    """Step down from the models asked for to those that n observed values can support."""
+def shortlist(choice: Choice, period: int, n: int, positive: bool) -> Shortlist:
+    """Return the models asked for, or simpler ones if n observed values cannot support them."""
     models, reason = choice.models(), None
     named = len(models) == 1
     if not positive:
@@ -131,10 +131,12 @@ def plan(choice: Choice, period: int, n: int, positive: bool) -> Plan:
         reason = TOO_SHORT
         simple = [Model("A", m.trend[0], m.season) for m in models]
         models = tuple(dict.fromkeys(simple if named else [m.additive for m in simple]))
-        penalties = np.arange(len(models)) * 1e-6  # a tie goes to the simpler, not to rounding
+        penalties = np.arange(len(models)) * 1e-6  # the simpler model wins a tie
     else:
         models = tuple(filter(fits, models))
         k = np.array([m.count_estimates(period) + choice.count_variance for m in models])
         penalties = 2 * k + 2 * k * (k + 1) / (n - k - 1)
     forms = np.array([m.form(period) for m in models], dtype=np.int64)
-    return Plan(models, forms, penalties.astype(np.float64), int(forms[:, 4].max()), short, reason)
+    return Shortlist(
+        models, forms, penalties.astype(np.float64), int(forms[:, 4].max()), short, reason
+    )

@@ -9,7 +9,7 @@ from harness.arrays import Floats
 from harness.contract import gaps
 from harness.methods.common import box_cox, intervals
 from harness.methods.common.box_cox import BoxCox
-from harness.methods.ets.models import Choice, Model, Plan, plan
+from harness.methods.ets.models import Choice, Model, Shortlist, shortlist
 
 # A row of parameters holds these, and then the initial seasonal indices.
 PARAMETERS = ("alpha", "beta", "gamma", "phi", "level", "slope")
@@ -19,58 +19,60 @@ class Fits(NamedTuple):
     """Every candidate's fit to one series."""
 
     y: Floats  # as the models saw it
-    plan: Plan
+    shortlist: Shortlist
     params: Floats  # a row per model
-    criteria: Floats  # AICc, unless the plan is short
+    criteria: Floats  # AICc, unless the series is too short for a likelihood
     best: int
     transform: BoxCox
 
     @property
     def name(self) -> str:
-        return self.plan.models[self.best].name
+        return self.shortlist.models[self.best].name
 
     @property
     def reason(self) -> str | None:
-        return self.plan.reason
+        return self.shortlist.reason
 
     def forecast(self, horizon: int, index: int | None = None) -> Floats:
-        """From the best model, or from model `index`."""
+        """Forecast with the best model, or with model `index`."""
         index = self.best if index is None else index
-        point, _ = kernels.ets.project(self.y, self.plan.forms, self.params, index, horizon)
+        point, _ = kernels.ets.project(self.y, self.shortlist.forms, self.params, index, horizon)
         return self.transform.invert(point)
 
     def innovations(self) -> Floats:
-        """Of the best model; 0 at a gap."""
-        return kernels.ets.project(self.y, self.plan.forms, self.params, self.best, 0)[1].copy()
+        """Return the best model's innovations. They are 0 at gaps."""
+        return kernels.ets.project(self.y, self.shortlist.forms, self.params, self.best, 0)[
+            1
+        ].copy()
 
     def quantiles(
         self, horizon: int, levels: Floats, index: int | None = None, paths: int = intervals.PATHS
     ) -> Floats:
-        """Normal, with the exact variance, for a linear model; simulated for the others."""
+        """Return quantiles. A linear model has exact normal ones; the others are simulated."""
         index = self.best if index is None else index
-        model = self.plan.models[index]
-        # The recursion takes trailing gaps for errors of zero, so they count as steps ahead.
-        late = gaps.trailing(self.y)
-        y, steps = self.y[: len(self.y) - late], late + horizon
-        point, errors = kernels.ets.project(y, self.plan.forms, self.params, index, steps)
-        estimates = 1 if self.plan.short else model.count_estimates(self.plan.period)
+        model = self.shortlist.models[index]
+        # The recursion would treat trailing gaps as zero errors, so count them as steps ahead.
+        trailing = gaps.trailing(self.y)
+        y, steps = self.y[: len(self.y) - trailing], trailing + horizon
+        point, errors = kernels.ets.project(y, self.shortlist.forms, self.params, index, steps)
+        estimates = 1 if self.shortlist.short else model.count_estimates(self.shortlist.period)
         variance = float(errors @ errors) / max(int((~np.isnan(y)).sum()) - estimates, 1)
         if model.is_linear:
             variances = _linear_variances(
-                model, self.params[index], self.plan.period, point, variance
+                model, self.params[index], self.shortlist.period, point, variance
             )
             spread = intervals.normal(point, variances, levels)
         else:
             futures = intervals.shocks(steps, paths) * np.sqrt(variance)
-            kernels.ets.simulate(y, self.plan.forms, self.params, index, futures)
+            kernels.ets.simulate(y, self.shortlist.forms, self.params, index, futures)
             spread = intervals.empirical(futures, levels)
-        return self.transform.invert(spread[late:])
+        return self.transform.invert(spread[trailing:])
 
 
 def _linear_variances(
     model: Model, row: Floats, period: int, means: Floats, variance: float
 ) -> Floats:
-    """Hyndman et al. (2008), classes 1 and 2: an error moves the mean j steps on by c[j]."""
+    """Follow Hyndman et al. (2008), classes 1 and 2. An error moves the mean at lag j by c[j]."""
     alpha, beta, gamma, phi = row[:4]
     lags = np.arange(1, len(means))
     squared = np.square(alpha + beta * np.cumsum(phi**lags) + gamma * (lags % period == 0))
@@ -89,8 +91,8 @@ def search(
 ) -> Fits:
     """Fit the models of `choice`, or simpler ones where y demands it. y may have gaps.
 
-    A `transform`, even the identity, confines the choice to additive models. Given the fits to
-    a series `like` this one, seasonal models get one start, and only the winner is polished.
+    Any `transform`, even the identity, allows only additive models. `like` holds the fits to a
+    similar series. With it, seasonal models get one start, and only the best model is refined.
     """
     observed, lowest, highest = kernels.ets.describe(y)
     if transform is not None:
@@ -102,35 +104,36 @@ def search(
         filled = gaps.fill(y, period)
     undo = transform or box_cox.IDENTITY
     if lowest == highest:
-        flat = plan(Choice("ANN"), 1, 1, False)._replace(reason="constant")
+        flat = shortlist(Choice("ANN"), 1, 1, False)._replace(reason="constant")
         return Fits(y, flat, np.array([[0.99999, 0, 0, 1, lowest, 0, 0.0]]), np.zeros(1), 0, undo)
 
+    # Every multiplicative model may fail, because it must keep its means positive.
     for positive in (lowest > 0 and transform is None, False):
-        planned = plan(choice, period, observed, positive)
-        if planned.short:
-            params, mode = _first_states(filled, planned), kernels.ets.FIXED_STATES
+        listed = shortlist(choice, period, observed, positive)
+        if listed.short:
+            params, mode = _first_states(filled, listed), kernels.ets.FIXED_STATES
         else:
-            params = np.zeros((len(planned.models), len(PARAMETERS) + planned.period))
+            params = np.zeros((len(listed.models), len(PARAMETERS) + listed.period))
             mode = kernels.ets.THOROUGH if like is None else kernels.ets.QUICK
         order = (
             like.criteria.argsort(kind="stable")
-            if like and like.plan is planned
+            if like and like.shortlist is listed
             else np.arange(len(params))
         )
         criteria = kernels.ets.search(
-            y, filled, planned.forms, planned.penalties, order, params, mode
+            y, filled, listed.forms, listed.penalties, order, params, mode
         )
         best = int(criteria.argmin())
-        if criteria[best] < np.inf:  # else no multiplicative model could keep its means positive
+        if criteria[best] < np.inf:  # otherwise try again with additive models only
             break
-    return Fits(y, planned, params, criteria, best, undo)
+    return Fits(y, listed, params, criteria, best, undo)
 
 
-def _first_states(y: Floats, planned: Plan) -> Floats:
-    """Initial states read off the first two values, adjusted by the first two cycles."""
-    period = planned.period
-    params = np.zeros((len(planned.models), len(PARAMETERS) + period))
-    for row, model in zip(params, planned.models, strict=True):
+def _first_states(y: Floats, listed: Shortlist) -> Floats:
+    """Take the initial states from the first two values, adjusted by the first two cycles."""
+    period = listed.period
+    params = np.zeros((len(listed.models), len(PARAMETERS) + period))
+    for row, model in zip(params, listed.models, strict=True):
         first, second = y[:2]
         if model.season != "N":
             cycle = y[: 2 * period].reshape(2, period).mean(axis=0)

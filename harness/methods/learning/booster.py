@@ -13,13 +13,13 @@ from harness.arrays import Floats, Ints
 from harness.errors import HarnessError
 from harness.methods.common.validation import training_sizes
 
-_BLOCK = 16  # the kernels' own, which is not imported until they are needed
-_FREEDOM = 4.0
-_UNPENALISED = 1e-11  # stands in for a penalty of zero, to about seven digits
-_MOST_VALUES = 500_000_000
+_BLOCK = 16  # copied from the kernels, because importing them is slow
+_DEGREES_OF_FREEDOM = 4.0
+_UNPENALISED = 1e-11  # acts as a penalty of zero, to about seven digits
+_MAX_VALUES = 500_000_000
 
 
-class Path(NamedTuple):
+class BoostingPath(NamedTuple):
     """One run of the booster."""
 
     fitted: Floats  # at every row; log-odds under logistic loss
@@ -39,17 +39,19 @@ class Booster:
     folds: int = 5  # 0 takes all the iterations
     logistic: bool = False
 
-    def path(self, inputs: Floats, target: Floats, rows: int | None = None) -> Path:
+    def path(self, inputs: Floats, target: Floats, rows: int | None = None) -> BoostingPath:
         """Train on the first `rows`, by default as many as `target` has."""
         return _Design(self, inputs).boost(target, rows or len(target), self.iterations)
 
-    def each(self, inputs: Floats, targets: Sequence[Floats], optional: bool = False) -> list[Path]:
-        """A validated fit for each target, whose values go with the first rows of `inputs`.
+    def each(
+        self, inputs: Floats, targets: Sequence[Floats], optional: bool = False
+    ) -> list[BoostingPath]:
+        """Fit and validate each target. Its values match the first rows of `inputs`.
 
         If `optional`, validation may also prefer zero to any fit.
         """
         design = _Design(self, inputs)
-        # From no fit at all, through the mean alone, to every iteration.
+        # The columns are for no fit, for the mean alone, and then for each iteration.
         losses = np.zeros((len(targets), self.iterations + 2))
         folds = [(n, i) for i, y in enumerate(targets) for n in training_sizes(len(y), self.folds)]
         for rows, i in sorted(folds):  # targets share training sets, and each extends the last
@@ -59,12 +61,13 @@ class Booster:
         paths = {}
         for i in sorted(range(len(targets)), key=lambda i: len(targets[i])):
             paths[i] = design.boost(targets[i], len(targets[i]), max(int(counts[i]), 0))
-            paths[i].fitted[:] *= counts[i] >= 0 or not optional
+            if optional and counts[i] < 0:
+                paths[i].fitted[:] = 0
         return [paths[i] for i in range(len(targets))]
 
 
 class _Design:
-    """The learners, as they stand for the first so many rows. That number is cheap to raise."""
+    """The base learners, prepared for the first rows of the inputs. Adding rows is cheap."""
 
     def __init__(self, booster: Booster, inputs: Floats) -> None:
         self._booster, self._inputs = booster, np.ascontiguousarray(inputs.T)
@@ -77,22 +80,22 @@ class _Design:
         self._size = 0 if booster.learner == "linear" else booster.knots + 4
         self._transform = _transform(self._size, self._paired) if self._size else np.empty((1, 1))
         width, learners = self._transform.shape[1], len(self._pairs)
-        if learners * width**2 > _MOST_VALUES:
+        if learners * width**2 > _MAX_VALUES:
             raise HarnessError(
                 f"{learners:,} such learners are too many. Give fewer lags or knots."
             )
-        self._cells = np.zeros((count * bool(self._size), length), np.int64)
+        self._cells = np.zeros((count if self._size else 0, length), np.int64)
         self._weights = np.zeros((self._cells.size, 4))
         self._ranges, self._rows = np.full((2, count), np.nan), 0
         self._grams = np.zeros((learners, width, width))
         self._done = np.zeros(learners, np.int64)
         self._maps = np.zeros((learners, *self._transform.shape))
         self._factors = np.zeros((learners, 3, width))
-        self._x = self._inputs
+        self._x: Floats = self._inputs
 
-    def boost(self, target: Floats, rows: int, iterations: int) -> Path:
+    def boost(self, target: Floats, rows: int, iterations: int) -> BoostingPath:
         booster, start = self._booster, target[:rows].mean()
-        if booster.logistic:  # half an event each way, if there has been none of one kind
+        if booster.logistic:  # add half an event if all values are 0, or all are 1
             share = np.clip(start, 0.5 / (rows + 1), 1 - 0.5 / (rows + 1))
             start = np.log(share / (1 - share))
         if iterations and rows != self._rows:
@@ -104,7 +107,7 @@ class _Design:
         arguments: Any = (*settings, *bases, self._maps, self._factors, fitted)
         losses, chosen, gains = kernels.boosting.boost(*arguments)
         pairs = self._pairs[chosen[gains > 0], 0 if self._paired else 1 :]
-        return Path(fitted, losses, [*map(tuple, pairs.tolist())], gains[gains > 0])
+        return BoostingPath(fitted, losses, [*map(tuple, pairs.tolist())], gains[gains > 0])
 
     def _prepare_slopes(self, rows: int) -> None:
         centred = self._inputs - self._inputs[:, :rows].mean(axis=1, keepdims=True)
@@ -130,15 +133,16 @@ class _Design:
         bases = self._cells, self._weights, self._pairs, self._size
         kernels.boosting.splines.accumulate(*bases, self._transform, self._done, rows, self._grams)
         kernels.boosting.splines.prepare(
-            self._grams, self._transform, _FREEDOM, self._maps, self._factors
+            self._grams, self._transform, _DEGREES_OF_FREEDOM, self._maps, self._factors
         )
 
 
 @functools.cache
 def _transform(size: int, paired: bool) -> Floats:
-    """From ridge coefficients to B-spline coefficients under a penalty on second differences.
+    """Map ridge coefficients to B-spline coefficients with a penalty on second differences.
 
-    A surface leaves out the four unpenalised directions, which would use up all its freedom.
+    A surface leaves out the four unpenalised directions, which would use all its degrees of
+    freedom.
     """
     differences = np.diff(np.eye(size), 2, axis=0)
     penalties, directions = np.linalg.eigh(differences.T @ differences)
@@ -146,6 +150,6 @@ def _transform(size: int, paired: bool) -> Floats:
     if paired:
         penalties = np.add.outer(penalties, penalties).ravel()
         directions = np.kron(directions, directions)
-    kept = np.argsort(penalties, kind="stable")[4 * paired :]
+    kept = np.argsort(penalties, kind="stable")[4 if paired else 0 :]
     padding = (0, 0), (0, -len(kept) % _BLOCK)
     return np.ascontiguousarray(np.pad(directions[:, kept] / np.sqrt(penalties[kept]), padding))

@@ -20,15 +20,15 @@ from harness.contract.parameters import (
 )
 from harness.contract.registry import built_in
 from harness.errors import HarnessError
-from harness.methods.common.validation import FEWEST_ROWS, as_matrix, lagged
+from harness.methods.common.validation import MIN_ROWS, as_matrix, lagged
 from harness.methods.learning import strategies
-from harness.methods.learning.booster import Booster, Path
-from harness.methods.learning.preparation import Recipe, is_like_nn5
+from harness.methods.learning.booster import Booster, BoostingPath
+from harness.methods.learning.preparation import Recipe, takes_logs
 from harness.methods.learning.strategies import Lags
 
 type Knots = Annotated[int, Rule(lambda knots: 1 <= knots <= 40, "a whole number from 1 to 40")]
 
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 
 
 @built_in(missing=True)
@@ -45,7 +45,7 @@ def boost(
 ) -> Forecast:
     """A recursive autoregression, corrected by boosting (Ben Taieb and Hyndman, 2014)."""
     if iterations is None:
-        iterations = 500 if is_like_nn5(y, period, prepare) else 100
+        iterations = 500 if takes_logs(y, period, prepare) else 100
     booster = Booster("pairs", iterations, rate, knots, folds)
 
     def correct(inputs: Floats, errors: Sequence[Floats]) -> tuple[Floats, str]:
@@ -57,19 +57,20 @@ def boost(
     return strategies.forecast(strategy, y, horizon, period, lags, prepare)
 
 
-def _shares(paths: Sequence[Path], names: Sequence[str]) -> dict[str, float]:
-    """Each name's share of the fall in squared error, largest first. Later columns have none."""
+def _shares(paths: Sequence[BoostingPath], names: Sequence[str]) -> dict[str, float]:
+    """Return each name's share of the fall in squared error, largest first."""
     gains: Counter[str] = Counter()
     for path in paths:
         for (column, *_), gain in zip(path.chosen, path.gains.tolist(), strict=True):
-            gains.update({names[column]: gain} if column < len(names) else {})
+            if column < len(names):  # the intercept has no name
+                gains.update({names[column]: gain})
     return {name: gain / gains.total() for name, gain in gains.most_common()}
 
 
-def _selection(paths: Sequence[Path], names: Sequence[str]) -> str:
+def _selection(paths: Sequence[BoostingPath], names: Sequence[str]) -> str:
     shares = list(_shares(paths, names).items())
-    named = ", ".join(f"{name} {share:.0%}" for name, share in shares[:_MOST_NAMED])
-    others = len(shares) - _MOST_NAMED
+    named = ", ".join(f"{name} {share:.0%}" for name, share in shares[:_MAX_NAMED])
+    others = len(shares) - _MAX_NAMED
     return f"{named} and {others} more" if others > 0 else named or "nothing selected"
 
 
@@ -81,7 +82,7 @@ def _fit_steps(
     lags: int,
     first_lag: int = 1,
 ) -> tuple[Floats, str]:
-    """Each step's forecast, and what was selected. `own` has the series' lags, up to the origin.
+    """Return each step's forecast and the inputs selected. `own` holds the series' own lags.
 
     Each covariate enters at its last `lags` values and, if known in advance, at the time forecast.
     """
@@ -113,8 +114,8 @@ def _additive(
     covariate_lags: int,
     prepare: Recipe,
 ) -> Forecast:
-    late = gaps.trailing(y)
-    known = covariates.cut(len(y) - late, late + horizon)
+    trailing = gaps.trailing(y)
+    known = covariates.cut(len(y) - trailing, trailing + horizon)
     each = functools.partial(_fit_steps, booster, covariates=known, lags=covariate_lags)
     lags = lags or min(max(period, 5), 12)
     return strategies.forecast(
@@ -182,17 +183,18 @@ def logit_boost(
     y = gaps.trim(y)
     delay = min(max(delay, gaps.trailing(y)), len(y) - 1)
     events = gaps.fill(y[: len(y) - delay], 1)
-    reach = min(horizon, len(events) - lags - delay - FEWEST_ROWS)
+    max_step = min(horizon, len(events) - lags - delay - MIN_ROWS)
     rate_so_far = events.mean()
-    if reach < 1 or not np.ptp(events):
+    if max_step < 1 or not np.ptp(events):
         return Forecast(np.full(horizon, rate_so_far), None, simplified("mean", "too few events"))
-    targets = [events[lags + delay + step :] for step in range(reach)]
+    targets = [events[lags + delay + step :] for step in range(max_step)]
     booster = replace(booster, logistic=True)
     log_odds, model = _fit_steps(
         booster, lagged(events, lags), targets, covariates, covariate_lags, delay + 1
     )
-    point = np.pad(probability(log_odds), (0, horizon - reach), constant_values=rate_so_far)
-    return Forecast(point, None, simplified(model, "too short for every step" * (reach < horizon)))
+    point = np.pad(probability(log_odds), (0, horizon - max_step), constant_values=rate_so_far)
+    reason = "too short for every step" if max_step < horizon else None
+    return Forecast(point, None, simplified(model, reason))
 
 
 class Fit:
@@ -206,7 +208,7 @@ class Fit:
         self.importances = _shares([path], names)
 
     def predict(self, inputs: Any) -> Floats:
-        """Probabilities, if the fit is logistic."""
+        """Predict from new inputs. A logistic fit returns probabilities."""
         new = as_matrix("inputs", inputs, columns=self._inputs.shape[1])
         booster = replace(self._booster, iterations=self.iterations)
         fitted = booster.path(np.vstack([self._inputs, new]), self._y).fitted[len(self._y) :]
@@ -233,8 +235,8 @@ def fit(
     With `folds=0` all iterations are used, as in mboost.
     """
     matrix, target = as_matrix("inputs", inputs), as_matrix("y", y, columns=1)[:, 0]
-    if len(matrix) != len(target) or len(target) < FEWEST_ROWS:
-        raise HarnessError(f"inputs and y need the same number of rows, {FEWEST_ROWS} or more.")
+    if len(matrix) != len(target) or len(target) < MIN_ROWS:
+        raise HarnessError(f"inputs and y need the same number of rows, {MIN_ROWS} or more.")
     if logistic and not np.isin(target, (0, 1)).all():
         raise HarnessError("With logistic=True, every value of y must be 0 or 1.")
     settings = {"iterations": iterations, "rate": rate, "knots": knots, "folds": folds}

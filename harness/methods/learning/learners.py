@@ -19,19 +19,21 @@ from harness.errors import HarnessError, unknown
 
 type Setting = dict[str, Any]
 type Predict = Callable[[Floats], Floats]  # inputs -> a row of predictions for each setting
-type Fit = Callable[[Sequence[Setting], Floats, Floats, int], Predict]  # settings, inputs, y, seed
+type Train = Callable[
+    [Sequence[Setting], Floats, Floats, int], Predict
+]  # settings, inputs, y, seed
 
 
 @dataclass(frozen=True)
 class Learner:
-    """`fit` takes all settings at once, as many learners get them for the price of one."""
+    """A regression. `fit` takes all settings at once, as they can often share their work."""
 
-    fit: Fit
+    fit: Train
     grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     distinct: Callable[[Setting], object] = repr  # settings that agree on this give one model
 
     def settings(self, grid: Mapping[str, Sequence[Any]] | None) -> list[Setting]:
-        """Every combination, with the values in `grid` in place of the learner's own."""
+        """List every combination of settings. Values in `grid` replace the learner's own."""
         if not isinstance(grid, Mapping | None) or not all(
             isinstance(values, list | tuple) and values for values in (grid or {}).values()
         ):
@@ -48,7 +50,7 @@ class Learner:
 
 
 def _linear_in(weights: Floats, inputs: Floats, y: Floats) -> Predict:
-    """For weights, a column per setting, that were fitted to centred data."""
+    """Make a predictor from weights that were fitted to centred data, a column per setting."""
     intercepts = y.mean() - inputs.mean(axis=0) @ weights
     return lambda new: (new @ weights + intercepts).T
 
@@ -89,13 +91,14 @@ def _elastic_net(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: i
     return _linear_in(weights.T, inputs, y)
 
 
-def _components(rotation: Callable[[Floats, Floats, int], Floats]) -> Fit:
+def _components(rotation: Callable[[Floats, Floats, int], Floats]) -> Train:
     """Regression on the first few of some uncorrelated components."""
 
     def fit(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: int) -> Predict:
         x, target = _centred(inputs, y)
         counts = np.array([setting["components"] for setting in settings])
-        if not (most := min(counts.max(), np.linalg.matrix_rank(x, tol=1e-6)) * target.any()):
+        most = min(counts.max(), np.linalg.matrix_rank(x, tol=1e-6))
+        if not (most and target.any()):
             return _linear_in(np.zeros((x.shape[1], len(settings))), inputs, y)
         scores = x @ (directions := rotation(x, target, int(most)))
         slopes = target @ scores / np.maximum(np.square(scores).sum(axis=0), 1e-300)
@@ -115,7 +118,7 @@ def _partial(x: Floats, y: Floats, count: int) -> Floats:
 
 
 def _knn(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: int) -> Predict:
-    """With biweights (1 - (d / D)^2)^2, D being the distance to the first neighbour left out."""
+    """Weight neighbours by (1 - (d / D)^2)^2, where D is the distance to the first one left out."""
     unit = np.where(inputs.std(axis=0) > 1e-9, inputs.std(axis=0), 1)
     tree = KDTree(inputs / unit)
     counts = np.array([s["k"] for s in settings]).clip(1, len(y) - 1)
@@ -125,16 +128,16 @@ def _knn(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: int) -> P
         rows = []
         for k in counts.tolist():
             # The margin leaves some weight where all are equally far.
-            reach = distances[:, k : k + 1] * (1 + 1e-9) + 1e-12
-            weights = np.square(1 - np.square(distances[:, :k] / reach))
+            radius = distances[:, k : k + 1] * (1 + 1e-9) + 1e-12
+            weights = np.square(1 - np.square(distances[:, :k] / radius))
             rows.append((weights * y[nearest[:, :k]]).sum(axis=1) / weights.sum(axis=1))
         return np.array(rows)
 
     return predict
 
 
-def one_by_one(make: Callable[..., Any]) -> Fit:
-    """For estimators in scikit-learn's style, from `make(seed, **setting)`; None is linear."""
+def one_by_one(make: Callable[..., Any]) -> Train:
+    """Fit a scikit-learn style estimator `make(seed, **setting)` per setting. None means linear."""
 
     def fit(settings: Sequence[Setting], inputs: Floats, y: Floats, seed: int) -> Predict:
         models = [make(seed, **setting) for setting in settings]
@@ -161,7 +164,7 @@ def _forest(seed: int, trees: int, leaf: int) -> Any:
 
 
 def quietly() -> warnings.catch_warnings:
-    """Stopping at a set number of iterations is part of these learners, and no news."""
+    """Hide convergence warnings. These learners stop after a fixed number of iterations."""
     return warnings.catch_warnings(action="ignore")
 
 

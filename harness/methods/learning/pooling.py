@@ -18,10 +18,11 @@ from harness.methods.learning.learners import LEARNERS
 from harness.threads import one_thread
 
 ROWS = 200_000  # a larger training set is sampled
-_FEWEST_ROWS = 5  # for each input
-_LARGEST = 20.0  # in a series' typical changes: outliers must not steer every other series
+_MIN_ROWS = 5  # for each input
+_MAX_CHANGE = 20.0  # in units of a series' mean change, so that no outlier dominates the fit
 
-# From training inputs, their targets by step (NaN past a series' end) and new inputs: forecasts.
+# It takes training inputs, their targets by step (NaN after a series ends) and new inputs.
+# It returns the forecasts for the new inputs.
 type Regress = Callable[[Floats, Floats, Floats], Floats]
 type Rows = Annotated[int, at_least(1000)]
 
@@ -33,41 +34,43 @@ def pool(
     horizon: int,
     period: int,
     lags: int | None,
-    most_rows: int,
+    max_rows: int,
     rng: np.random.Generator,
 ) -> Forecast:
-    """Learn where seasonally adjusted series go from their last changes, each in its own unit."""
+    """Forecast seasonally adjusted series from their last changes. Each has its own scale."""
     lags = lags or min(max(int(1.25 * period) + 1, 4), 32)
     adjusted = [seasonality.classical(y, horizon, period) for y in series]
     changes = [np.diff(own.values) for own in adjusted]
     units = np.array([np.abs(c).sum() / max(len(c), 1) for c in changes])
     units *= units > 1e-13 * np.array([np.abs(y).max() for y in series])
-    # End to end, with no change before each series and nothing known after it.
+    # Join the series end to end, with zeros before each one and NaN after it.
     parts = [
         part
         for own, unit in zip(changes, units, strict=True)
         for part in (np.zeros(lags), own / (unit or np.inf), np.full(horizon, np.nan))
     ]
-    steps = np.concatenate(parts).clip(-_LARGEST, _LARGEST)
+    steps = np.concatenate(parts).clip(-_MAX_CHANGE, _MAX_CHANGE)
     lengths = np.array([*map(len, changes)])
     ends = np.cumsum(lengths + lags + horizon) - horizon
     origins = np.concatenate(
         [np.arange(e - n + 1, e) for e, n in zip(ends, lengths * (units > 0), strict=True)]
     )
-    if len(origins) > most_rows:
-        origins = np.sort(rng.choice(origins, most_rows, replace=False))
+    if len(origins) > max_rows:
+        origins = np.sort(rng.choice(origins, max_rows, replace=False))
 
     def inputs(at: Ints) -> Floats:
         return steps[at[:, None] - np.arange(1, lags + 1)].cumsum(axis=1)
 
     paths = np.zeros((len(targets), horizon))
-    enough = len(origins) >= _FEWEST_ROWS * lags
+    enough = len(origins) >= _MIN_ROWS * lags
     if enough:
         ahead = steps[origins[:, None] + np.arange(horizon)].cumsum(axis=1)
-        reach = int(np.count_nonzero((~np.isnan(ahead)).sum(axis=0) >= _FEWEST_ROWS * lags))
+        max_step = int(np.count_nonzero((~np.isnan(ahead)).sum(axis=0) >= _MIN_ROWS * lags))
         with one_thread():
-            paths[:, :reach] = regress(inputs(origins), ahead[:, :reach], inputs(ends[targets]))
-        paths[:, reach:] = paths[:, reach - 1 : reach]
+            paths[:, :max_step] = regress(
+                inputs(origins), ahead[:, :max_step], inputs(ends[targets])
+            )
+        paths[:, max_step:] = paths[:, max_step - 1 : max_step]
     points = np.array(
         [
             adjusted[i].restore(adjusted[i].values[-1] + units[i] * path, None).point
@@ -79,15 +82,16 @@ def pool(
     return Forecast(points, None, model)
 
 
-def with_step_as_input(model: Any, most_rows: int, rng: np.random.Generator) -> Regress:
-    """One estimator in scikit-learn's style, for all steps."""
+def with_step_as_input(model: Any, max_rows: int, rng: np.random.Generator) -> Regress:
+    """Use one estimator in scikit-learn's style for all steps, with the step as an input."""
 
     def regress(inputs: Floats, ahead: Floats, new: Floats) -> Floats:
         cells = np.flatnonzero(~np.isnan(ahead))
-        if len(cells) > most_rows:
-            cells = np.sort(rng.choice(cells, most_rows, replace=False))
+        if len(cells) > max_rows:
+            cells = np.sort(rng.choice(cells, max_rows, replace=False))
         rows, steps = np.divmod(cells, horizon := ahead.shape[1])
-        spread = np.sqrt(np.arange(1, horizon + 1))  # as a random walk's, so that steps weigh alike
+        # Divide by the spread of a random walk, so that all steps have the same weight.
+        spread = np.sqrt(np.arange(1, horizon + 1))
         model.fit(np.column_stack([inputs[rows], steps]), ahead[rows, steps] / spread[steps])
         each = [
             np.ravel(model.predict(np.column_stack([new, [s] * len(new)]))) for s in range(horizon)
@@ -98,7 +102,7 @@ def with_step_as_input(model: Any, most_rows: int, rng: np.random.Generator) -> 
 
 
 def trees(rng: np.random.Generator, iterations: int, **settings: Any) -> Any:
-    """Gradient-boosted trees under absolute loss."""
+    """Make gradient-boosted trees with absolute loss."""
     fixed = {"early_stopping": False, "random_state": int(rng.integers(2**31))}
     return HistGradientBoostingRegressor("absolute_error", max_iter=iterations, **fixed, **settings)
 

@@ -1,4 +1,4 @@
-"""Making a series fit for regression on its lags, as Ben Taieb and Hyndman (2014) did."""
+"""Preparing a series for regression on its lags, as Ben Taieb and Hyndman (2014) did."""
 
 from typing import Literal, NamedTuple
 
@@ -31,18 +31,21 @@ class Prepared(NamedTuple):
         return np.exp(path) if self.logged else path
 
 
-def is_like_nn5(y: Floats, period: int, recipe: Recipe) -> bool:
-    """Whether to take logarithms. By default, of daily data in which a zero is an outage."""
+def takes_logs(y: Floats, period: int, recipe: Recipe) -> bool:
+    """Decide whether to take logarithms. By default, do so for daily data with few zeros.
+
+    In such data, as in the NN5 competition, a zero means an outage.
+    """
     if recipe == "auto" and not (period == 7 and np.nanmin(y) >= 0 and np.mean(y == 0) < 0.1):
         return False
     return recipe in ("auto", "log") and int(np.count_nonzero(y > 0)) > max(3 * period, 20)
 
 
 def prepare(y: Floats, horizon: int, period: int, recipe: Recipe) -> Prepared:
-    """y may have gaps, but starts and ends with a value."""
+    """Adjust and standardise y. It may have gaps, but it must start and end with a value."""
     season = np.zeros(horizon)
     last = None
-    logged = is_like_nn5(y, period, recipe)
+    logged = takes_logs(y, period, recipe)
     if logged:
         adjusted, season = _cleaned_logs(y, horizon, period)
     else:
@@ -56,7 +59,7 @@ def prepare(y: Floats, horizon: int, period: int, recipe: Recipe) -> Prepared:
         if np.ptp(adjusted) > 1e-13 * size and kernels.arima.kpss(adjusted) >= _KPSS_CRITICAL:
             adjusted, last = np.diff(adjusted), adjusted[-1]
     centre = adjusted[0] + (adjusted - adjusted[0]).mean()
-    unit = adjusted.std() * (np.ptp(adjusted) > 1e-13 * size)
+    unit = adjusted.std() if np.ptp(adjusted) > 1e-13 * size else 0.0
     return Prepared((adjusted - centre) / (unit or np.inf), centre, unit, last, season, logged)
 
 
@@ -70,8 +73,8 @@ def _clean(x: Floats, period: int) -> Floats:
     """Replace gaps and outliers by the season plus a line through the adjusted neighbours."""
     remainder = _stl(gaps.fill(x, period), period, robust=True)[1]
     low, high = np.quantile(remainder, [0.1, 0.9])
-    reach = 2 * (high - low) + 1e-9
-    x = np.where((remainder < low - reach) | (remainder > high + reach), np.nan, x)
+    margin = 2 * (high - low) + 1e-9
+    x = np.where((remainder < low - margin) | (remainder > high + margin), np.nan, x)
     if not (missing := np.isnan(x)).any():
         return x
     seasonal = _stl(gaps.fill(x, period), period, 11, robust=True)[0]
@@ -82,9 +85,9 @@ def _clean(x: Floats, period: int) -> Floats:
 def _stl(
     x: Floats, period: int, window: int = 0, trend: int = 0, robust: bool = False
 ) -> tuple[Floats, Floats]:
-    """The season and the remainder. Our own kernel has no robust form.
+    """Return the season and the remainder. We use statsmodels, as our kernel has no robust form.
 
-    The defaults are R's, but that statsmodels needs a low-pass window above an odd period.
+    The defaults are R's, except that statsmodels needs a low-pass window above an odd period.
     """
     if period == 1:
         return np.zeros(len(x)), x - kernels.stl.loess(x, 21)

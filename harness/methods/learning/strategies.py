@@ -16,7 +16,7 @@ from harness.contract.parameters import (
 )
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
-from harness.methods.common.validation import FEWEST_ROWS, explodes, lagged, training_sizes
+from harness.methods.common.validation import MIN_ROWS, explodes, lagged, training_sizes
 from harness.methods.learning import preparation
 from harness.methods.learning.learners import LEARNERS, Learner, Predict, Setting, quietly
 from harness.methods.learning.preparation import Recipe
@@ -24,13 +24,13 @@ from harness.methods.learning.preparation import Recipe
 type _Orders = Annotated[Sequence[PositiveInt], Rule(bool, "a list of such numbers")]
 type Lags = PositiveInt | _Orders | None  # the highest order to try, or the orders themselves
 type Grid = Mapping[str, Sequence[Any]] | None
-# From lagged inputs and a target for each step, the predictions at the last row and a remark.
+# It takes lagged inputs and a target per step. It returns the last row's predictions and a remark.
 type Stepwise = Callable[[Floats, Sequence[Floats]], tuple[Floats, str]]
-# From a prepared series, the horizon and the orders: its continuation, which may stop short,
-# and the model's name.
+# A strategy takes a prepared series, the horizon and the lag orders. It returns a forecast, which
+# may be shorter than the horizon, and the model's name.
 type Strategy = Callable[[Floats, int, Sequence[int]], tuple[Floats, str]]
 
-_MOST_HELD_OUT = 1000  # rows in a fold; a longer series is thinned evenly
+_MAX_HELD_OUT = 1000  # rows in a fold; a longer series is thinned evenly
 
 
 @dataclass(frozen=True)
@@ -45,17 +45,18 @@ class Tuner:
     def fit(
         self, inputs: Floats, y: Floats, orders: Sequence[int], optional: bool = False
     ) -> tuple[Callable[[Floats], Floats], int]:
-        """The model, and its order. If `optional`, that is 0 where predicting zero does best."""
-        losses, nothing = np.zeros((len(orders), len(self.settings))), 0.0
-        for rows in training_sizes(len(y), self.folds) if losses.size > 1 or optional else ():
-            held = slice(rows, len(y), (len(y) - rows) // _MOST_HELD_OUT + 1)
-            nothing += np.square(y[held]).sum()
+        """Return the model and its order. If `optional`, order 0 means that zero predicts best."""
+        losses, zero_loss = np.zeros((len(orders), len(self.settings))), 0.0
+        folds = self.folds if losses.size > 1 or optional else 0  # one choice needs no validation
+        for rows in training_sizes(len(y), folds):
+            held = slice(rows, len(y), (len(y) - rows) // _MAX_HELD_OUT + 1)
+            zero_loss += np.square(y[held]).sum()
             for i, order in enumerate(orders):
                 predict = self._fit(self.settings, inputs[:rows, :order], y[:rows])
                 losses[i] += np.square(predict(inputs[held, :order]) - y[held]).sum(axis=1)
-        if optional and not losses.min() < nothing:
+        if optional and not losses.min() < zero_loss:
             return lambda new: np.zeros(len(new)), 0
-        # A tie goes to the earlier, which is the simpler, and not to rounding.
+        # If losses differ only by rounding, take the first, which is the simplest model.
         best = int(np.argmax(losses <= np.nanmin(losses) * (1 + 1e-9) + 1e-20))
         order = orders[best // len(self.settings)]
         setting = self.settings[best % len(self.settings)]
@@ -67,9 +68,8 @@ class Tuner:
             models, used = zip(
                 *(self.fit(inputs, y, orders, optional) for y in targets), strict=True
             )
-            return np.concatenate(
-                [model(inputs[-1:]) for model in models]
-            ), f"up to {max(used)} lags"
+            predictions = np.concatenate([model(inputs[-1:]) for model in models])
+            return predictions, f"up to {max(used)} lags"
 
         return each
 
@@ -78,7 +78,7 @@ class Tuner:
 
 
 def _iterate(model: Callable[[Floats], Floats], inputs: Floats, horizon: int) -> Floats:
-    """A row of forecasts for each row of inputs, each fed back in as the latest value."""
+    """Return a row of forecasts for each row of inputs. Each forecast feeds the next one."""
     lags = inputs.shape[1]
     history = np.hstack([np.empty((len(inputs), horizon)), inputs])
     for column in range(horizon - 1, -1, -1):
@@ -86,9 +86,9 @@ def _iterate(model: Callable[[Floats], Floats], inputs: Floats, horizon: int) ->
     return history[:, horizon - 1 :: -1]
 
 
-def _reach(x: Floats, horizon: int, lags: int) -> int:
-    """The last step that has enough rows for a model of its own."""
-    return min(horizon, len(x) - lags + 1 - FEWEST_ROWS)
+def _max_step(x: Floats, horizon: int, lags: int) -> int:
+    """Return the last step that has enough rows for a model of its own."""
+    return min(horizon, len(x) - lags + 1 - MIN_ROWS)
 
 
 def recursively(tuner: Tuner) -> Strategy:
@@ -102,9 +102,9 @@ def recursively(tuner: Tuner) -> Strategy:
 
 def directly(stepwise: Callable[[Sequence[int]], Stepwise]) -> Strategy:
     def strategy(x: Floats, horizon: int, orders: Sequence[int]) -> tuple[Floats, str]:
-        lags, reach = max(orders), _reach(x, horizon, max(orders))
-        path, remark = stepwise(orders)(lagged(x, lags), [x[lags + s :] for s in range(reach)])
-        reason = "too short for a model at every step" * (reach < horizon)
+        lags, max_step = max(orders), _max_step(x, horizon, max(orders))
+        path, remark = stepwise(orders)(lagged(x, lags), [x[lags + s :] for s in range(max_step)])
+        reason = "too short for a model at every step" if max_step < horizon else None
         return path, simplified(remark, reason)
 
     return strategy
@@ -114,16 +114,16 @@ def rectifying(stepwise: Callable[[Sequence[int]], Stepwise], folds: int) -> Str
     """A recursive linear autoregression, corrected at each step by a model of its errors."""
 
     def strategy(x: Floats, horizon: int, orders: Sequence[int]) -> tuple[Floats, str]:
-        lags, reach = max(orders), _reach(x, horizon, max(orders))
+        lags, max_step = max(orders), _max_step(x, horizon, max(orders))
         inputs = lagged(x, lags)
         model, order = Tuner(LEARNERS["linear"], [{}], folds).fit(inputs, x[lags:], orders)
         base = _iterate(model, inputs, horizon)
         if explodes(base[-1], x):
             return base[-1], ""
-        errors = [x[lags + s :] - base[: -1 - s, s] for s in range(reach)]
+        errors = [x[lags + s :] - base[: -1 - s, s] for s in range(max_step)]
         corrections, remark = stepwise(orders)(inputs, errors)
-        reason = "too short to correct every step" * (reach < horizon)
-        path = base[-1] + np.pad(corrections, (0, horizon - reach))
+        reason = "too short to correct every step" if max_step < horizon else None
+        path = base[-1] + np.pad(corrections, (0, horizon - max_step))
         return path, simplified(f"AR({order}), {remark}", reason)
 
     return strategy
@@ -133,31 +133,30 @@ def forecast(
     strategy: Strategy, y: Floats, horizon: int, period: int, lags: Lags, recipe: Recipe
 ) -> Forecast:
     """Prepare y, continue it by the strategy, and undo the preparation."""
-    late = gaps.trailing(y)
-    y = gaps.trim(y[: len(y) - late])
-    prepared = preparation.prepare(y, late + horizon, period, recipe)
+    trailing = gaps.trailing(y)
+    y = gaps.trim(y[: len(y) - trailing])
+    prepared = preparation.prepare(y, trailing + horizon, period, recipe)
     x, lags = prepared.values, lags or (10 if prepared.logged else 5)
     asked = range(1, lags + 1) if isinstance(lags, int) else sorted(lags)
-    most = min(len(x) - FEWEST_ROWS, len(x) // 4)
+    most = min(len(x) - MIN_ROWS, len(x) // 4)
     orders = [order for order in asked if order <= most] or [most]
     path = None
     model = ""
-    reason = "too short for all lags" * (max(asked) > most)
+    reason = "too short for all lags" if max(asked) > most else None
     if most < 1 or not x.any():
         reason = "too short for lags" if x.any() else "constant once adjusted"
     else:
         with quietly(), np.errstate(all="ignore"):
-            path, model = strategy(x, late + horizon, orders)
+            path, model = strategy(x, trailing + horizon, orders)
         if explodes(path, x):
             path, reason = None, "explosive"
     if path is None:
-        path, model = x[-1:] * (prepared.last is None), "naive"
-    path = np.pad(
-        path, (0, late + horizon - len(path)), "edge" if prepared.last is None else "constant"
-    )
+        path, model = x[-1:] if prepared.last is None else np.zeros(1), "naive"
+    padding = (0, trailing + horizon - len(path))
+    path = np.pad(path, padding, "edge" if prepared.last is None else "constant")
     if recipe == "log" and not prepared.logged:
         reason = reason or "too few positive values for logarithms"
-    return Forecast(prepared.restore(path)[late:], None, simplified(model, reason))
+    return Forecast(prepared.restore(path)[trailing:], None, simplified(model, reason))
 
 
 def _check(learner: str, grid: Grid, **others: Any) -> None:
@@ -179,13 +178,13 @@ def by_name(name: str, tuner: Tuner) -> Strategy:
     return rectifying(lambda orders: tuner.stepwise(orders, optional=True), tuner.folds)
 
 
-def _register(name: str, usual: str, summary: str) -> None:
+def _register(name: str, default_learner: str, summary: str) -> None:
     def method(
         y: Floats,
         horizon: int,
         period: int,
         rng: np.random.Generator,
-        learner: Annotated[str, one_of(LEARNERS)] = usual,
+        learner: Annotated[str, one_of(LEARNERS)] = default_learner,
         grid: Grid = None,
         lags: Lags = None,
         folds: PositiveInt = 5,

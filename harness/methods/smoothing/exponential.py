@@ -19,7 +19,7 @@ from harness.methods.ets.models import Choice
 from harness.methods.ets.search import search
 
 SES, _HOLT, _DAMPED = Choice("ANN"), Choice("AAN"), Choice("AAdN")
-_PER_DAY = (24, 48, 96, 144)  # periods that mean a day of hours or less, and so have a week too
+_PER_DAY = (24, 48, 96, 144)  # hourly or finer data, which have a weekly season too
 
 
 @built_in()
@@ -54,22 +54,17 @@ def stl_ets(
     quantiles: Floats = NO_LEVELS,
     periods: Sequence[TwoOrMore] | None = None,
 ) -> Forecast:
-    """Non-seasonal ets on the series less its STL seasons, of which hourly data have two."""
+    """Non-seasonal ets on the series minus its STL seasons. Hourly data have two seasons."""
     usable, reason = _usable_periods(len(y), period, periods)
     adjusted, trend = seasonality.stl(y, horizon, usable)
-    forecast = _smooth(
-        adjusted, quantiles, [Choice("ZZN")], f"STL{usable} + " * bool(usable), reason
-    )
+    prefix = f"STL{usable} + " if usable else ""
+    forecast = _smooth(adjusted, quantiles, [Choice("ZZN")], prefix, reason)
     if forecast.quantiles is not None:
         point = np.asarray(forecast.point)[:, None]
-        extra = (
-            seasonality.stl_variance(adjusted.values - trend, usable)
-            * intervals.deviates(quantiles) ** 2
-        )
-        widened = point + np.sign(quantiles - 0.5) * np.sqrt(
-            np.square(np.asarray(forecast.quantiles) - point) + extra
-        )
-        forecast.quantiles = widened
+        variance = seasonality.stl_variance(adjusted.values - trend, usable)
+        squares = np.square(np.asarray(forecast.quantiles) - point)
+        squares += variance * intervals.deviates(quantiles) ** 2
+        forecast.quantiles = point + np.sign(quantiles - 0.5) * np.sqrt(squares)
     return forecast
 
 
@@ -82,7 +77,7 @@ def stl_trend(
     periods: Sequence[TwoOrMore] | None = None,
     window: TwoOrMore | None = None,
 ) -> Forecast:
-    """STL's seasons, and its trend extended at the slope of its last stretch."""
+    """STL's seasons, and its trend extended at the slope of its latest values."""
 
     def forecast(origin: int) -> Prediction:
         usable, reason = _usable_periods(origin, period, periods)
@@ -97,7 +92,7 @@ def stl_trend(
 
 
 def slope_of(y: Floats) -> float:
-    """Of the least-squares line."""
+    """Return the slope of the least-squares line through y."""
     time = np.arange(len(y)) - (len(y) - 1) / 2
     return float(time @ (y - y[0]) / (time @ time)) if len(y) > 1 else 0.0
 
@@ -105,8 +100,10 @@ def slope_of(y: Floats) -> float:
 def _usable_periods(
     n: int, period: int, periods: Sequence[int] | None
 ) -> tuple[list[int], str | None]:
-    if periods is None:
-        periods = [period, 7 * period] if period in _PER_DAY else [period] * (period > 1)
+    if periods is None and period in _PER_DAY:
+        periods = [period, 7 * period]
+    elif periods is None:
+        periods = [period] if period > 1 else []
     usable = sorted({period for period in periods if 2 * period < n})
     return usable, "too short for a season" if len(usable) < len(set(periods)) else None
 

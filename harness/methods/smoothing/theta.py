@@ -49,7 +49,7 @@ def dotm(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) ->
     _, lowest, highest = kernels.ets.describe(adjusted.values)
     if len(y) <= SHORT or highest - lowest <= 1e-14 * abs(highest):
         return thetaf(y, horizon, period, quantiles)
-    shocks = np.zeros((horizon, 4))  # the point forecast is the path with none
+    shocks = np.zeros((horizon, 4))  # the point forecast is the path without shocks
     if len(quantiles):
         shocks = np.hstack([shocks, intervals.shocks(horizon)])
     paths = kernels.dotm.simulate(adjusted.values, shocks)
