@@ -116,10 +116,8 @@ class Fit:
         """Return normal quantiles, with a row per step. They treat the estimates as exact."""
         missing = self._problem.missing
         trailing = gaps.trailing(missing) if len(missing) else 0
-        variances = (
-            psi_variances(*self.polynomials, trailing + horizon)[trailing:]
-            * self.params["variance"]
-        )
+        variances = psi_variances(*self.polynomials, trailing + horizon)[trailing:]
+        variances *= self.params["variance"]
         return intervals.normal(self.forecast(horizon, regressors), variances, as_levels(levels))
 
     def _evaluate(self, horizon: int) -> tuple[Any, ...]:

@@ -148,9 +148,8 @@ def _search(y: Floats, period: int, choice: Choice, box_cox: Power) -> Fits:
     transform = transforms.choose(filled, period, None if box_cox is True else box_cox)
     fits = search(y, period, choice, transform)
     if filled.min() <= 0 and not fits.reason:
-        return fits._replace(
-            shortlist=fits.shortlist._replace(reason="Box-Cox needs positive values")
-        )
+        shortlist = fits.shortlist._replace(reason="Box-Cox needs positive values")
+        return fits._replace(shortlist=shortlist)
     return fits
 
 

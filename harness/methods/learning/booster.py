@@ -149,7 +149,7 @@ def _transform(size: int, paired: bool) -> Floats:
     penalties[:2] = 0 if paired else _UNPENALISED
     if paired:
         penalties = np.add.outer(penalties, penalties).ravel()
-        directions = np.kron(directions, directions)
+        directions = np.kron(directions, directions).astype(np.float64)
     kept = np.argsort(penalties, kind="stable")[4 if paired else 0 :]
     padding = (0, 0), (0, -len(kept) % _BLOCK)
     return np.ascontiguousarray(np.pad(directions[:, kept] / np.sqrt(penalties[kept]), padding))

@@ -19,9 +19,8 @@ from harness.errors import HarnessError, unknown
 
 type Setting = dict[str, Any]
 type Predict = Callable[[Floats], Floats]  # inputs -> a row of predictions for each setting
-type Train = Callable[
-    [Sequence[Setting], Floats, Floats, int], Predict
-]  # settings, inputs, y, seed
+# It takes the settings, the inputs, y and a seed.
+type Train = Callable[[Sequence[Setting], Floats, Floats, int], Predict]
 
 
 @dataclass(frozen=True)

@@ -151,7 +151,8 @@ def forecast(
         if explodes(path, x):
             path, reason = None, "explosive"
     if path is None:
-        path, model = x[-1:] if prepared.last is None else np.zeros(1), "naive"
+        path = x[-1:] if prepared.last is None else np.zeros(1)
+        model = "naive"
     padding = (0, trailing + horizon - len(path))
     path = np.pad(path, padding, "edge" if prepared.last is None else "constant")
     if recipe == "log" and not prepared.logged:
