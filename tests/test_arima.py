@@ -209,7 +209,7 @@ def test_moneyus_has_rs_windows_and_forecasts(mirror, scheme):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"order": (1, 1)}, "three numbers"),
+        ({"order": (1, 1)}, "three whole numbers"),
         ({"order": (0, 2, 0), "constant": True}, "no constant"),
         ({"order": (0, 1, 1), "seasonal_order": (0, 1, 1)}, "too short for that order"),
         ({"regressors": np.ones(3)}, "in 14 rows"),

@@ -144,7 +144,9 @@ def test_the_minnesota_posterior_is_the_textbooks(shape, rng):
 
 def test_the_unit_root_test_is_dickey_and_fullers(rng):
     columns = np.column_stack([ar1(rng, 100, phi) for phi in np.linspace(0.7, 1, 40)])
-    theirs = [sm.tsa.adfuller(c, 0, autolag=None)[0] > -2.86 for c in columns.T]
+    theirs = [
+        sm.tsa.adfuller(c, 0, autolag=None, result_object=False)[0] > -2.86 for c in columns.T
+    ]
     assert has_unit_root(columns).tolist() == theirs
 
 
@@ -355,5 +357,5 @@ def test_a_parameter_that_cannot_be_honoured_is_counted(within, beyond, rng):
 
 @pytest.mark.parametrize("when", ["200809", ""])
 def test_a_break_that_is_no_date_is_refused(when):
-    with pytest.raises(harness.HarnessError, match="level_breaks must be a list .*a date"):
+    with pytest.raises(harness.HarnessError, match=r"level_breaks must be a list .*a date"):
         harness.forecast(f"trend_regression(level_breaks=[{when!r}])", np.arange(30.0), 1)

@@ -42,8 +42,6 @@ def as_matrix(
         matrix.ndim == 2 and rows in (None, len(matrix)) and columns in (None, matrix.shape[1])
     )
     if not (right_shape and np.isfinite(matrix).all()):
-        shape = ", ".join("any" if size is None else str(size) for size in (rows, columns))
-        raise HarnessError(
-            f"{name} must be finite numbers, of shape ({shape}); got shape {matrix.shape}."
-        )
+        wanted = f"{rows or 'some'} rows and {'some' if columns is None else columns} columns"
+        raise HarnessError(f"{name} must be finite numbers, in {wanted}; got shape {matrix.shape}.")
     return matrix

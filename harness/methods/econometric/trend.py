@@ -123,7 +123,7 @@ class _Search:
 def _is_date(text: str) -> bool:
     try:
         # NumPy would read '200809' as a year.
-        return bool(np.datetime64(text) < np.datetime64("9999"))
+        return bool(np.datetime64(text, "s") < np.datetime64("9999"))
     except ValueError:
         return False
 
