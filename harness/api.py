@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+lazy import pandas as pd
+
 from harness.data import export as exporting
 from harness.data import outside, sources
 from harness.data.readers.options import Reading
@@ -22,8 +24,6 @@ from harness.runs.update import Command, update
 from harness.scoring.scorer import Scorer
 from harness.store.folder import Folder
 from harness.workspace.finding import MethodSpec, Workspace
-
-lazy import pandas as pd
 
 
 def load(folder: str | os.PathLike[str]) -> Run:
@@ -76,7 +76,11 @@ def run(
     scorer.rehearse()
 
     folder = Folder(preparing.default_folder(empty) if out is None else Path(out).expanduser())
-    with preparing.stopping_cleanly(folder), folder.locked(), Session(resources, progress) as session:
+    with (
+        preparing.stopping_cleanly(folder),
+        folder.locked(),
+        Session(resources, progress) as session,
+    ):
         if methods is None and drop and folder.read_manifest() and not (resume or overwrite):
             named, workspace.broken = [], {}  # only dropping was asked for
         for message in (*workspace.broken.values(), *(workspace.idle() if methods is None else ())):

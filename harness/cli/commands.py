@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import harness
-
 lazy from harness.contract.labels import label
 lazy from harness.contract.registry import METHODS, STANDARD
 lazy from harness.data import cards
@@ -56,7 +55,6 @@ def report_command(folder: str, **options: Any) -> int:
 
 def reproduce_command(study: str | None = None, format: str = "text", **options: Any) -> int:
     if study is None:
-
         print(listing().show(format))
         return 0
     result = harness.reproduce(study, **options)

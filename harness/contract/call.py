@@ -122,6 +122,7 @@ def _forecast(method: Method, request: Request) -> list[Forecast]:
 def _forecast_filled(method: Method, request: Request) -> list[Forecast]:
     filled = request.filled()
     forecasts = _forecast(method, filled)
+    assert filled.steps_cut is not None
     for i, forecast in zip(request.targets, forecasts, strict=True):
         steps = slice(filled.steps_cut[i], filled.steps_cut[i] + request.horizon)
         point = forecast.point = forecast.point[steps]
@@ -168,7 +169,9 @@ def _invoke(method: Method, request: Request, i: int) -> Any:
     if method.setup:
         keywords |= method.setup_keyword()
     if "request" in supplied:
-        keywords["request"] = request if len(request.ids) == 1 or method.panel else request.only([i])
+        keywords["request"] = (
+            request if len(request.ids) == 1 or method.panel else request.only([i])
+        )
     if request.members is not None and "members" in supplied:
         keywords["members"] = request.members[slice(None) if method.panel else i]
     if method.panel:

@@ -87,7 +87,9 @@ def built_in[F: Callable[..., Any]](
         declared = replace(declared, built_in=True, check=check, predictors=predictors, dated=dated)
         if "request" in declared.defaults:
             defaults = {key: value for key, value in declared.defaults.items() if key != "request"}
-            declared = replace(declared, defaults=defaults, supplied=declared.supplied | {"request"})
+            declared = replace(
+                declared, defaults=defaults, supplied=declared.supplied | {"request"}
+            )
         if wraps:
             defaults = {**declared.defaults, "method": wraps}
             declared = replace(declared, naming="method", defaults=defaults)
@@ -144,7 +146,9 @@ def declare(
     }
     if setup is not None and not callable(setup):
         raise HarnessError(f"Method {name!r}: setup must be a function to call, not its result.")
-    if not (isinstance(files, list | tuple) and all(isinstance(f, str | os.PathLike) for f in files)):
+    if not (
+        isinstance(files, list | tuple) and all(isinstance(f, str | os.PathLike) for f in files)
+    ):
         raise HarnessError(f"Method {name!r}: files must be a list, as in files=['weights.npz'].")
     if (members or backtests) and not (
         members and isinstance(members, list | tuple) and "members" in keywords

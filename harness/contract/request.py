@@ -30,7 +30,7 @@ class Request(NamedTuple):
     covariates: Sequence[Covariates] | None = None
     n_predictors: int = 0  # the first so many covariates are other series of the group
     members: Members | None = None
-    steps_cut: Sequence[int] = ()  # after `filled`: the missing values taken off each history's end
+    steps_cut: Sequence[int] | None = None  # how many missing values `filled` took off each end
 
     def times_of(self, i: int) -> Any:
         if self.times is not None:
@@ -43,7 +43,7 @@ class Request(NamedTuple):
         def pick(column: Any) -> Any:
             return None if column is None else [column[i] for i in series]
 
-        by_series = ("histories", "has_gaps", "ids", "origins", "times", "covariates")
+        by_series = ("histories", "has_gaps", "ids", "origins", "times", "covariates", "steps_cut")
         picked = {name: pick(getattr(self, name)) for name in by_series}
         members = None if self.members is None else self.members[list(series)]
         return self._replace(**picked, targets=range(len(series)), members=members)

@@ -24,7 +24,9 @@ def cut(windows: Windows, rows: Ints, methods: Sequence[Method], seed: int) -> R
         positions = ranges(windows.origins[rows] - lengths, lengths)
         times = Ragged(panel.stamps(code, windows.series[rows].repeat(lengths), positions), offsets)
     predictors = _predictors(windows, code, parts)
-    if (len(predictors) or panel.covariates.names) and any("covariates" in p.supplied for p in parts):
+    if (len(predictors) or panel.covariates.names) and any(
+        "covariates" in p.supplied for p in parts
+    ):
         covariates = [_covariates(windows, row, predictors) for row in rows.tolist()]
     return Request(
         Ragged(values, offsets),
@@ -46,9 +48,13 @@ def sizes(windows: Windows, code: int, methods: Sequence[Method]) -> tuple[int, 
     horizon, depth = windows.panel.groups[code].horizon, windows.shape[2]
     predictors = _predictors(windows, code, [part for m in methods for part in m.family()])
     per_step = depth + sum(
-        (len(m.members) + 1) * (len(m.backtest_lags(horizon)) + depth) for m in methods if m.schedule
+        (len(m.members) + 1) * (len(m.backtest_lags(horizon)) + depth)
+        for m in methods
+        if m.schedule
     )
-    return 1 + len(windows.panel.covariates.names) + len(predictors), horizon * per_step + len(methods)
+    return 1 + len(windows.panel.covariates.names) + len(predictors), horizon * per_step + len(
+        methods
+    )
 
 
 def _predictors(windows: Windows, code: int, methods: Sequence[Method]) -> Ints:

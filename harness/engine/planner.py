@@ -113,7 +113,9 @@ class Planner:
         self._queue(lane, lane.first if is_first else lane.rest, plan.rows)
 
     def _add_lane(self, group: Group, rows: slice, methods: Sequence[Method]) -> Lane:
-        pending = {m.label: int((self._status[m.label][rows] == Status.PENDING).sum()) for m in methods}
+        pending = {
+            m.label: int((self._status[m.label][rows] == Status.PENDING).sum()) for m in methods
+        }
         sizes = cutting.sizes(self._windows, self._windows.group_codes[rows.start], methods)
         self._lanes.append(Lane(group, rows, pending, methods[0].panel, sizes))
         return self._lanes[-1]
@@ -157,7 +159,9 @@ class Planner:
         if probing := [lane for lane in self._lanes if lane.first]:
             lane = max(probing, key=lambda lane: len(lane.first[0]))
             return lane, lane.first
-        ready = [lane for lane in self._lanes if lane.rest and len(lane.proven) == len(lane.pending)]
+        ready = [
+            lane for lane in self._lanes if lane.rest and len(lane.proven) == len(lane.pending)
+        ]
         if not ready:
             return None
         lane = max(ready, key=lambda lane: self._windows.lengths[lane.rest[0][0]])

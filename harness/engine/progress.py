@@ -5,10 +5,10 @@ import time
 from datetime import timedelta
 from typing import Any, Self
 
-from harness.loading import Stage
-
 lazy from rich import progress as bars
 lazy from rich.console import Console
+
+from harness.loading import Stage
 
 _FIRST_LINE_SECONDS = 10.0
 _LINE_SECONDS = 60.0

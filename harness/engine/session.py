@@ -47,7 +47,9 @@ class Session(ExitStack):
         stays_here = self._is_light and self.cpu_seconds <= _TRIAL_SECONDS
         where = Resources(workers=0) if stays_here else self.resources
         if stays_here not in self._runners:
-            started = runners.start(where, self.token, self._kinds, self._most_workers, self.progress)
+            started = runners.start(
+                where, self.token, self._kinds, self._most_workers, self.progress
+            )
             self._runners[stays_here] = self.enter_context(started)
         if self._registered is not self._runners[stays_here]:
             self._registered = self._runners[stays_here]

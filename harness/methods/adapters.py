@@ -4,6 +4,8 @@ import functools
 import hashlib
 import inspect
 import re
+from annotationlib import Format
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -16,9 +18,7 @@ from harness.contract import parameters
 from harness.contract.forecast import Forecast
 from harness.contract.inputs import Covariates
 from harness.contract.method import Method
-from harness.contract.parameters import (
-    PositiveInt,
-)
+from harness.contract.parameters import PositiveInt
 from harness.contract.registry import METHODS, declare
 from harness.errors import HarnessError
 from harness.methods.learning import pooling, strategies
@@ -35,11 +35,11 @@ def adapt(model: Any) -> Method | None:
         if hasattr(kind, "cross_validation"):
             raise HarnessError("Enter the models themselves, as in [AutoETS(12)], or `sf.models`.")
         alias = vars(model).get("alias")
-        usual = inspect.signature(kind).parameters.get("alias")
+        usual = _parameters(kind).get("alias")
         own = alias if usual and usual.default not in (alias, None) else None
-        return _method(functools.partial(_statsforecast, model), own or _describe(model))
+        return _method(_statsforecast, [model], own or _describe(model))
     if "sktime" in libraries and hasattr(kind, "predict_quantiles"):
-        return _method(functools.partial(_sktime, model), _describe(model))
+        return _method(_sktime, [model], _describe(model))
     if hasattr(model, "fit") and hasattr(model, "predict"):
         return regression(model)
     return None
@@ -89,26 +89,43 @@ def regression(
     if strategy == "pooled":
         if given.keys() - {"lags"} or not isinstance(lags, int | None):
             raise HarnessError("The pooled strategy takes only lags, as one number.")
-        return _method(functools.partial(_pooled, regressor, lags), title, panel=True)
+        return _method(_pooled, [regressor, lags], title, panel=True)
     for setting in _learner(regressor, grid).settings(grid):
         try:
             _unfitted_copy(regressor, 0, **setting)
         except (ValueError, AttributeError) as error:
             raise HarnessError(f"The grid does not suit {_describe(regressor)}: {error}") from error
-    return _method(functools.partial(_regress, regressor, strategy, options), title, missing=True)
+    return _method(_regress, [regressor, strategy, options], title, missing=True)
 
 
-def _method(function: Any, title: str, **options: Any) -> Method:
+def _method(adapter: Any, arguments: list[Any], title: str, **options: Any) -> Method:
+    """The first of the `arguments` is the model."""
     if title in METHODS.built_in:
         raise HarnessError(f"{title!r} is a built-in method. Give yours another name or alias.")
-    return replace(declare(function, title, **options), title=title, predictors=False)
+    declared = declare(functools.partial(adapter, *arguments), title, **options)
+    return replace(declared, title=title, predictors=False, settings=_settings(arguments[0]))
+
+
+def _settings(model: Any) -> dict[str, Any]:
+    """All of a model's own parameters. Their defaults may change with the library's version."""
+    kind = model if isinstance(model, type) else type(model)
+    values = {
+        p.name: p.default if model is kind else getattr(model, p.name, p.default)
+        for p in _parameters(kind).values()
+        if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    }
+    if model is kind and (keyword := _period_keyword(kind)):
+        values[keyword] = "period"
+    return {
+        k: v if isinstance(v, int | float | str | None) else _text(v) for k, v in values.items()
+    }
 
 
 def _describe(model: Any) -> str:
     """Name a model by its class and the parameters that differ from their defaults."""
     if isinstance(model, type):
         return f"{model.__name__}(period)" if _period_keyword(model) else model.__name__
-    declared = inspect.signature(type(model)).parameters.values()
+    declared = _parameters(type(model)).values()
     given = {}
     for parameter in (p for p in declared if p.name != "alias" and p.kind < p.VAR_KEYWORD):
         if not hasattr(model, parameter.name):  # only its attributes identify the model
@@ -130,9 +147,7 @@ def _text(value: Any) -> str:
 
 
 def _period_keyword(kind: type) -> str | None:
-    return next(
-        (k for k in ("season_length", "sp") if k in inspect.signature(kind).parameters), None
-    )
+    return next((k for k in ("season_length", "sp") if k in _parameters(kind)), None)
 
 
 def _instance(kind: type, period: int) -> Any:
@@ -202,3 +217,7 @@ def _pooled(
 ) -> Forecast:
     regress = pooling.with_step_as_input(_unfitted_copy(regressor, 0), pooling.ROWS, rng)
     return pooling.pool(regress, series, targets, horizon, period, lags, pooling.ROWS, rng)
+
+
+def _parameters(kind: type) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(kind, annotation_format=Format.STRING).parameters

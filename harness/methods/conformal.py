@@ -1,19 +1,16 @@
 """Prediction intervals for any method, from its own errors inside the history."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from harness.arrays import Floats
 from harness.contract import gaps
-from harness.contract.forecast import Forecast, Prediction, simplified
-from harness.contract.inputs import NO_LEVELS, Covariates
+from harness.contract.call import backtest, forecast_one
+from harness.contract.forecast import Forecast, simplified
+from harness.contract.inputs import NO_LEVELS
 from harness.contract.method import Method
-from harness.contract.parameters import (
-    PositiveInt,
-)
+from harness.contract.parameters import PositiveInt
 from harness.contract.registry import built_in
-from harness.errors import tolerating_failure
+from harness.contract.request import Request
 from harness.methods.common import intervals
 
 WINDOWS = 40  # the fewest errors that support a 95% interval with one to spare
@@ -24,46 +21,30 @@ def conformal(
     y: Floats,
     horizon: int,
     period: int,
-    rng: np.random.Generator,
     quantiles: Floats,
-    covariates: Covariates,
+    request: Request,
     method: Method,
     windows: PositiveInt = WINDOWS,
 ) -> Forecast:
     """Any method's forecast, with intervals as wide as its errors at the last 40 origins."""
-
-    def forecast(origin: int) -> Prediction:
-        history = y[:origin].copy()
-        return method.predict(
-            history,
-            horizon,
-            period,
-            bool(np.isnan(history).any()),
-            NO_LEVELS,
-            rng,
-            covariates.cut(origin, horizon),
-        )
-
-    return calibrated(forecast, y, quantiles, windows)
+    return calibrated(method, request, windows)
 
 
-def calibrated(
-    forecast: Callable[[int], Prediction], y: Floats, levels: Floats, windows: int = WINDOWS
-) -> Forecast:
-    """Return `forecast(len(y))`, with symmetric intervals from its errors at earlier origins."""
-    point, _, model = forecast(len(y))
+def calibrated(method: Method, request: Request, windows: int = WINDOWS) -> Forecast:
+    """A method's point forecast, with symmetric intervals from its errors at earlier origins."""
+    y, levels = request.histories[0], request.levels
+    forecast = forecast_one(method, request._replace(levels=NO_LEVELS))
     if not len(levels):
-        return Forecast(point, None, model)
+        return forecast
+    point, model = forecast.point, forecast.model
     horizon = len(point)
     trailing = gaps.trailing(y)
     observed = np.flatnonzero(~np.isnan(y))
     # A fit to under a third of the history says little about a fit to all of it.
     origins = observed[max(len(observed) - horizon - windows + 1, (len(observed) + 2) // 3) :]
     padded = np.append(y, np.full(horizon, np.nan))
-    errors = np.full((len(origins), horizon), np.nan)
-    for row, origin in zip(errors, origins.tolist(), strict=True):
-        with tolerating_failure():  # a method may need more history than that
-            row[:] = np.abs(padded[origin : origin + horizon] - forecast(origin)[0])
+    actuals = padded[origins[:, None] + np.arange(horizon)]
+    errors = np.abs(actuals - backtest(method, request, len(y) - origins))
 
     coverage = np.abs(2 * levels - 1)
     radii = np.zeros((trailing + horizon, len(levels)))

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness.contract.registry import find_label
-from harness.store.snapshot import Snapshot
 from harness.errors import HarnessError, unknown
 from harness.report import notes, tables
 from harness.report.document import Document
 from harness.scoring import leaderboard, views
 from harness.scoring.publish import BASELINE
+from harness.store.snapshot import Snapshot
 
 _RULE = (
     "Each data set's figure is its `all` row. "

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from harness.data.panel import ranges
-from harness.store.snapshot import Snapshot
 from harness.errors import HarnessError
 from harness.report import notes
 from harness.scoring import leaderboard, views
+from harness.store.snapshot import Snapshot
 
 # Our column, fev's name for it, and the factor from ours to theirs.
 _FEV_METRICS = (("mase", "MASE", 1), ("smape", "SMAPE", 0.01), ("wql", "WQL", 1), ("spl", "SQL", 2))

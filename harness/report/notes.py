@@ -48,7 +48,9 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
     data, scoring = manifest.data, manifest.scoring
     records = [manifest.methods[label] for label in labels]
     notes = [f"{data.name}: {'; '.join(data.notes)}."] if data.notes else []
-    notes += [f"Left out for all methods: {_forecasts(n)} with {why}." for why, n in data.left_out.items()]
+    notes += [
+        f"Left out for all methods: {_forecasts(n)} with {why}." for why, n in data.left_out.items()
+    ]
     notes += [f"{name}: {OVERRIDES[name].summary}" for name in scoring.overrides]
     if any(record.source == COMPETITION for record in records):
         notes.append(
@@ -94,9 +96,7 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
     ]
     baseline = manifest.methods["naive2"]
     if baseline.failures and "naive2" not in labels:
-        notes += [
-            f"OWA needs naive2, and {note}" for note in _about(baseline, scoring.on_failure)
-        ]
+        notes += [f"OWA needs naive2, and {note}" for note in _about(baseline, scoring.on_failure)]
     return notes
 
 

@@ -17,8 +17,6 @@ from matplotlib.figure import Figure
 from harness import stats
 from harness.arrays import Floats
 from harness.data.panel import ALL
-from harness.store import folder, tables
-from harness.store.snapshot import Snapshot
 from harness.files import file_name
 from harness.report import figures, notes, web
 from harness.report.comparison.contest import within_run
@@ -31,6 +29,8 @@ from harness.scoring.metrics import Metric
 from harness.scoring.publish import stand_in
 from harness.scoring.scorer import Scorer
 from harness.stats.result import FEWEST
+from harness.store import folder, tables
+from harness.store.snapshot import Snapshot
 from harness.threads import in_threads
 
 _MOST_GROUPS, _MOST_POINTS, _MOST_ORIGINS, _MOST_FAILURES, _MOST_FORMS = 12, 300, 60, 5, 8
@@ -61,7 +61,12 @@ class _Report:
         gallery: Path,
         kinds: Sequence[str],
     ) -> None:
-        self.snapshot, self.labels, self.gallery, self.kinds = snapshot, list(labels), gallery, kinds
+        self.snapshot, self.labels, self.gallery, self.kinds = (
+            snapshot,
+            list(labels),
+            gallery,
+            kinds,
+        )
         self.contest = within_run(snapshot, labels, metric.name)
         self.name = title(metric.name)
         self.scores, self.windows = self.contest.scores, snapshot.windows(values=True)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from harness.data.panel import ALL
-from harness.store.manifest import Manifest
 from harness.errors import plural
 from harness.report import notes
 from harness.report.document import Document, Section
@@ -22,6 +21,7 @@ from harness.scoring.leaderboard import (
     split_column,
     tested_column,
 )
+from harness.store.manifest import Manifest
 
 _TITLES = {
     "smape": "sMAPE", "smape_m3": "M3 sMAPE",
@@ -51,7 +51,9 @@ def lay_out(
     if by in ("step", "origin"):
         sections = list(_along(by, rows, columns, manifest, every_step))
         if by == "step":
-            footnotes.append("A range is the mean of its steps, each weighted by its number of series.")
+            footnotes.append(
+                "A range is the mean of its steps, each weighted by its number of series."
+            )
     else:
         sections = list(_standings(rows, columns, manifest))
     if any(row.get(CONTENDER) for row in rows):
@@ -143,7 +145,7 @@ def table_of(
     best: dict[str, Any],
 ) -> Section:
     """A row of `values` for each name. In each column the best, as printed, is marked for bold."""
-    cells = [[name, *map(number, row, columns)] for name, row in zip(names, values, strict=True)]
+    cells = [[name, *map(number, row, columns, strict=True)] for name, row in zip(names, values, strict=True)]
     bold = set()
     for j, column in enumerate(columns):
         kind, metric = split_column(column)

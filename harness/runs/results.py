@@ -9,21 +9,19 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+lazy import pandas as pd
 
 from harness.contract.registry import find_label
-from harness.store import folder, tables
-from harness.store.snapshot import Snapshot
 from harness.errors import HarnessError, some, suggestion, unknown
 from harness.report import combined
 from harness.report.document import Document
 from harness.report.tables import lay_out, leaderboard_csv
 from harness.scoring import leaderboard, views
 from harness.scoring.scorer import Scorer
+from harness.store import folder, tables
 from harness.store.manifest import Manifest
+from harness.store.snapshot import Snapshot
 from harness.workspace.finding import LEADERBOARDS, Workspace
-
-lazy import pandas as pd
-
 lazy from harness.report import comparison, exports, page
 lazy from harness.report.comparison.contest import across_runs, within_run
 
@@ -40,7 +38,7 @@ class Run:
     """The tables of a run folder, as it was when loaded. Nothing here fits a model."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = stored
+        self._snapshot = snapshot
         self.folder: Path = snapshot.folder.path
         self._manifest = snapshot.manifest
         self.info: dict[str, Any] = self._manifest.as_json()  # the contents of run.json
@@ -231,14 +229,18 @@ class Run:
 
         names = leaderboard.metrics_behind(columns)
         afresh = bool(overrides) or not scoring.best.keys() >= set(names)
-        scores = views.read_scores(snapshot, labels, () if afresh else names, afresh or by == "step")
+        scores = views.read_scores(
+            snapshot, labels, () if afresh else names, afresh or by == "step"
+        )
         if afresh or by == "step":
             workspace = Workspace(self._manifest.protocol.quantiles)
             scorer = Scorer(scores.windows, [workspace.metric(n) for n in names], overrides)
         if afresh:
             scores = views.rescored(scores, views.forecasts_scored(snapshot, scores), scorer)
             undefined = {name: int(mask.sum()) for name, mask in scores.undefined.items()}
-            scoring = replace(scoring, best={**scores.best}, undefined=undefined, overrides=overrides)
+            scoring = replace(
+                scoring, best={**scores.best}, undefined=undefined, overrides=overrides
+            )
 
         if by == "step":
             table = views.by_step(

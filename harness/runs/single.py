@@ -4,7 +4,6 @@ import functools
 from dataclasses import replace
 from typing import overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 import harness.methods  # noqa: F401 (it registers the built-ins)
@@ -17,7 +16,6 @@ from harness.contract.method import Method
 from harness.contract.registry import METHODS
 from harness.contract.request import Request
 from harness.errors import HarnessError, whole_number
-
 lazy from harness.workspace.finding import MethodSpec, Workspace
 
 
@@ -70,13 +68,18 @@ def forecast(
     chosen = (_built_in(method) if isinstance(method, str) else None) or Workspace().one(method)
     history, has_gaps = as_history(y)
     origin = len(history)
-    if covariates is not None and (len(covariates.past), len(covariates.future)) != (origin, horizon):
+    if covariates is not None and (len(covariates.past), len(covariates.future)) != (
+        origin,
+        horizon,
+    ):
         raise HarnessError(f"covariates need {origin} past rows and {horizon} future ones.")
     if window is not None:
         history, has_gaps = as_history(history[-whole_number("window", window) :])
         covariates = covariates and replace(covariates, past=covariates.past[-window:])
     levels = NO_LEVELS if quantiles is None else as_levels(quantiles)
-    request = Request((history,), (has_gaps,), (unique_id,), (origin,), horizon, period, levels, seed)
+    request = Request(
+        (history,), (has_gaps,), (unique_id,), (origin,), horizon, period, levels, seed
+    )
     if covariates is not None:
         times = None if covariates.times is None else [covariates.times[-len(history) :]]
         request = request._replace(covariates=[covariates], times=times)

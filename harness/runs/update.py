@@ -85,13 +85,17 @@ def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -
         records = {k: r for k, r in store.finished.items() if k in entered or k in wanted}
         records |= {label: store.opened[label] for label in todo}
         records |= {e.label: Record(e.label, source=e.source, notes=[*e.notes]) for e in entries}
-        new = replace(command.empty, revision=uuid.uuid4().hex, methods=dict(sorted(records.items())))
+        new = replace(
+            command.empty, revision=uuid.uuid4().hex, methods=dict(sorted(records.items()))
+        )
         revision = Revision(store, new, todo, entries)
         steps = [lambda: publish.write_tables(revision, scorer), revision.write_series]
         list(in_threads(operator.call, steps))
         revision.commit()
     except KeyboardInterrupt as stop:  # any earlier, and --resume could bring back an older run
-        stop.add_note("What was finished is stored: to go on, add --resume, in place of any --overwrite.")
+        stop.add_note(
+            "What was finished is stored: to go on, add --resume, in place of any --overwrite."
+        )
         raise
     return not any(records[label].failures for label in (*wanted, *(e.label for e in entries)))
 
@@ -161,7 +165,9 @@ def _reuse_notes(store: Store, job: Job, wanted: Collection[str]) -> list[str]:
     if whole := [label for label in entered if label not in job.status]:
         notes.append(f"Reusing the stored forecasts of {', '.join(whole)}.")
     if waiting := [k for k in store.unfinished() if k not in wanted and store.parts.has_work(k)]:
-        notes.append(f"Keeping the unfinished work of {', '.join(waiting)}: name it with -m to go on.")
+        notes.append(
+            f"Keeping the unfinished work of {', '.join(waiting)}: name it with -m to go on."
+        )
     others = (record for label, record in store.finished.items() if label not in wanted)
     if older := [r.label for r in others if r.built_in and r.entered and r.code != built_in_code()]:
         notes.append(

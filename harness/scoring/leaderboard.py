@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import stdtrit
 
 from harness.arrays import Bools, Floats, Ints
+from harness.contract.forecast import Status
 from harness.data.panel import ALL
 from harness.data.windows import Windows
-from harness.contract.forecast import Status
 from harness.errors import HarnessError
 from harness.scoring.quantile_metrics import WQL_PARTS
-
-lazy from scipy.special import stdtrit
 
 Row = dict[str, Any]
 CONTENDER = "contender"  # a row's key: whether it is not significantly worse than the best

@@ -91,7 +91,9 @@ def declare(function: Callable[..., Any], name: str | None, vectorised: bool, be
         )
     if best not in get_args(Best):
         raise HarnessError(f"Metric {name!r}: best must be one of {get_args(Best)}; got {best!r}.")
-    parameters = list(inspect.signature(function, annotation_format=Format.STRING).parameters.values())
+    parameters = list(
+        inspect.signature(function, annotation_format=Format.STRING).parameters.values()
+    )
     unknown = [p for p in parameters[2:] if p.name not in INPUTS and p.default is p.empty]
     if len(parameters) < 2 or unknown:
         raise HarnessError(
@@ -109,7 +111,9 @@ def _built_in[F: Callable[..., Any]](best: Best = "lowest") -> Callable[[F], F]:
     return register
 
 
-def optional[F: Callable[..., Any]](best: Best = "lowest", whole_series: bool = False) -> Callable[[F], F]:
+def optional[F: Callable[..., Any]](
+    best: Best = "lowest", whole_series: bool = False
+) -> Callable[[F], F]:
     def register(function: F) -> F:
         declared = replace(declare(function, None, True, best), whole_series=whole_series)
         OPTIONAL[declared.name] = declared

@@ -71,9 +71,7 @@ def write_tables(revision: Revision, scorer: Scorer) -> None:
             if label == BASELINE:
                 naive2 = scores
 
-    scored = Scores(
-        windows, labels, status, values, naive2, scoring.best, substitute is not None
-    )
+    scored = Scores(windows, labels, status, values, naive2, scoring.best, substitute is not None)
     scoring.undefined = {name: int(mask.sum()) for name, mask in scored.undefined.items()}
     means = [name for name in values if name not in WQL_PARTS]
     pooled, medians = ["wql"] if windows.levels else [], [f"median_{name}" for name in means]
@@ -112,9 +110,7 @@ def group_rows(
         for row in leaderboard.in_order(computed[key], shown[0], scores.best):
             record = records[row["method"]]
             seconds = sum(s for name, s in record.cpu_seconds.items() if group in (name, ALL))
-            rows.append(
-                {"group": group, **row, "cpu_seconds": None if record.source else seconds}
-            )
+            rows.append({"group": group, **row, "cpu_seconds": None if record.source else seconds})
     return rows
 
 

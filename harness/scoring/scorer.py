@@ -81,7 +81,7 @@ class Scorer:
         """Each window gets the score of its series, so that their mean is that too."""
         windows, scores = self.windows, np.full(len(self.windows), np.nan)
         edges = np.flatnonzero(np.diff(windows.series, prepend=-1, append=-1))
-        for rows in map(slice, edges[:-1], edges[1:]):
+        for rows in map(slice, edges[:-1], edges[1:], strict=True):
             horizon = windows.panel.groups[windows.group_codes[rows.start]].horizon
             steps = slice(step - 1, min(step, horizon)) if step else slice(horizon)
             if not np.isnan(forecast := values[rows, steps, 0]).any():

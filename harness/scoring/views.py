@@ -8,17 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.arrays import Bools, Floats
-from harness.store import tables
-from harness.store.folder import BASELINE_SCORES, SCORES
-from harness.store.manifest import Record
-from harness.store.snapshot import Snapshot
-from harness.contract.forecast import Status
 from harness.errors import HarnessError
 from harness.scoring import leaderboard
 from harness.scoring.leaderboard import CONTENDER, Row, Scores
 from harness.scoring.metrics import is_whole_series
-from harness.scoring.publish import SUBSTITUTE, BASELINE, as_table, group_rows, stand_in
+from harness.scoring.publish import BASELINE, SUBSTITUTE, as_table, group_rows, stand_in
 from harness.scoring.scorer import Scorer
+from harness.store import tables
+from harness.store.folder import BASELINE_SCORES, SCORES
+from harness.store.manifest import Record
+from harness.store.snapshot import Snapshot
 
 
 def read_scores(

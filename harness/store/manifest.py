@@ -99,7 +99,9 @@ class Record:
         self.failures = dict(Counter(Status(s).text for s in status[failed].tolist()))
         self.first_failure = next(([windows.ids[row].as_py(), notes[row]] for row in tried), None)
         self.not_entered = {
-            g.name: notes[rows.start] for g, rows in groups if status[rows.start] == Status.NOT_ENTERED
+            g.name: notes[rows.start]
+            for g, rows in groups
+            if status[rows.start] == Status.NOT_ENTERED
         }
         self.simplified = dict(reasons)
         self.point_only = int(np.isnan(forecasts.values[made, 0, 1:]).any(axis=1).sum())

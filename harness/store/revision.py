@@ -28,7 +28,9 @@ class Revision:
         if label in self._entries:
             forecasts = settling.forecasts_of(self._entries[label], store.windows)
         elif label in self._made:
-            forecasts = settling.settle(store.read(label, store.windows), store.windows, record.panel)
+            forecasts = settling.settle(
+                store.read(label, store.windows), store.windows, record.panel
+            )
         else:
             return store.snapshot.forecasts(label, store.windows)
         record.summarise(forecasts, store.windows)

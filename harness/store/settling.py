@@ -17,7 +17,9 @@ def forecasts_of(entry: Entry, windows: Windows) -> Forecasts:
             continue
         faults = {}
         if entry.quantiles is not None and not np.isnan(entry.quantiles[rows]).all():
-            spread = found.values[rows, : group.horizon, 1:] = entry.quantiles[rows, : group.horizon]
+            spread = found.values[rows, : group.horizon, 1:] = entry.quantiles[
+                rows, : group.horizon
+            ]
             bad = np.isnan(spread).any(axis=(1, 2)) | (np.diff(spread) < 0).any(axis=(1, 2))
             faults = dict.fromkeys(np.flatnonzero(bad), "has missing or crossing quantiles")
         for row in np.flatnonzero(missing.any(axis=1)):
@@ -43,7 +45,9 @@ def settle(forecasts: Forecasts, windows: Windows, panel: bool) -> Forecasts:
             status[:], notes[:] = Status.NOT_ENTERED, notes[out.argmax()]
             continue
         status[pending | out] = Status.ERROR
-        notes[pending] = f"{NOT_RUN}: the method failed on all {PROBES} series tried in {group.name}."
+        notes[pending] = (
+            f"{NOT_RUN}: the method failed on all {PROBES} series tried in {group.name}."
+        )
         notes[out] = (
             f"NotEntered was raised for only some series of {group.name}; it must be all or none."
         )

@@ -15,7 +15,15 @@ from harness.contract.forecast import Forecasts, Status
 from harness.data.windows import Windows
 from harness.errors import HarnessError
 from harness.store import tables
-from harness.store.folder import BASELINE_SCORES, FAILURES, MANIFEST, SCORES, SERIES, Folder, files_of
+from harness.store.folder import (
+    BASELINE_SCORES,
+    FAILURES,
+    MANIFEST,
+    SCORES,
+    SERIES,
+    Folder,
+    files_of,
+)
 from harness.store.manifest import Manifest
 
 _HELD_BYTES = 64 << 20
@@ -91,7 +99,11 @@ class Snapshot:
         with self._lock:
             self._notes = self._notes or [
                 self.rows_by_method(name, windows, ["status", note])
-                for name, note in {SCORES: "model", BASELINE_SCORES: "model", FAILURES: "message"}.items()
+                for name, note in {
+                    SCORES: "model",
+                    BASELINE_SCORES: "model",
+                    FAILURES: "message",
+                }.items()
             ]
         record, found = self.manifest.methods[label], Forecasts.blank((len(windows), 0))
         found.values = self.values(label, windows)

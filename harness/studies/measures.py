@@ -14,7 +14,6 @@ from harness.scoring.leaderboard import DERIVED, badness, split_column
 from harness.studies.declaration import Cell
 from harness.studies.evidence import Evidence, NotRun
 from harness.workspace.finding import Workspace
-
 lazy from harness import stats
 lazy from harness.report.comparison.wording import says_p
 

@@ -16,7 +16,6 @@ from typing import Literal
 from harness.contract.method import Method
 from harness.errors import HarnessError
 from harness.files import ABSENT, file_digest
-
 lazy from harness.workspace import identity, pickling
 lazy from harness.workspace.bundle import Bundle
 lazy from harness.workspace.submission import Submission
@@ -75,7 +74,9 @@ def pack(method: Method, destination: Destination) -> Package:
         versions |= part.versions
     read, texts = file.data if file else {}, [source.text for source in pickled.sources.values()]
     inputs = texts, pickled.values, [*read.values(), *declared.values()]
-    code = identity.digest(identity.own_code(), versions, inputs, [(p.label, p.code) for p in parts])
+    code = identity.digest(
+        identity.own_code(), versions, inputs, [(p.label, p.code) for p in parts]
+    )
 
     homes = [Path.cwd(), *(file.folders if file else ())]
     data = declared | {
@@ -94,7 +95,9 @@ def pack(method: Method, destination: Destination) -> Package:
         pickled.modules,
     )
     known = all(part.code for part in parts)
-    return Package(*about, code if known else None, versions, pickled.content, bundle, inner, members)
+    return Package(
+        *about, code if known else None, versions, pickled.content, bundle, inner, members
+    )
 
 
 def _declared_files(method: Method, file: Submission | None) -> Iterator[Path]:

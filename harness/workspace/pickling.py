@@ -71,7 +71,14 @@ def loads(content: bytes, objects: Sequence[Any]) -> Any:
 
 
 def _behaviour(method: Method) -> tuple[Any, ...]:
-    return method.function, method.missing, method.panel, method.batch, method.setup, method.schedule
+    return (
+        method.function,
+        method.missing,
+        method.panel,
+        method.batch,
+        method.setup,
+        method.schedule,
+    )
 
 
 @contextmanager

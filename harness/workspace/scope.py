@@ -46,10 +46,14 @@ class Scope(importlib.abc.MetaPathFinder):
         if self._entered:
             self._entered[-1]._enter()
 
-    def find_spec(self, name: str, *_: object, **__: object) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(
+        self, name: str, *_: object, **__: object
+    ) -> importlib.machinery.ModuleSpec | None:
         if (source := self.sources.get(name)) is None:
             return None
-        return importlib.util.spec_from_file_location(name, source.path, loader=_Loader(name, source))
+        return importlib.util.spec_from_file_location(
+            name, source.path, loader=_Loader(name, source)
+        )
 
     def _enter(self) -> None:
         if Scope._latest is not self:

@@ -17,16 +17,15 @@ import time
 import traceback
 from pathlib import Path
 from typing import Any, get_args
+lazy import fcntl
+
+lazy import psutil
 
 from harness import kernels, loading
 from harness.contract.forecast import Status
 from harness.contract.method import Method
 from harness.engine.workers.chunk import SINCE, Answer, Chunk, clip, exiting_forks, forecast_some
 from harness.workspace.packages import Package
-
-lazy import fcntl
-
-lazy import psutil
 
 STAGE = 2  # the marker's third number: a position in STAGES
 STAGES: tuple[loading.Stage, ...] = get_args(loading.Stage)

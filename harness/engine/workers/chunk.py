@@ -21,7 +21,6 @@ from harness.contract.inputs import Members
 from harness.contract.method import Method
 from harness.contract.request import Request
 from harness.errors import NotEntered
-
 lazy from harness.workspace import reads
 
 _LONGEST_MESSAGE = 4000
@@ -42,7 +41,9 @@ class Chunk:
     timeout: float | None
     run: str  # a token: children serve one run, so nothing stale survives in them
 
-    def blank(self, size: int, status: Status = Status.PENDING, note: str | None = None) -> Forecasts:
+    def blank(
+        self, size: int, status: Status = Status.PENDING, note: str | None = None
+    ) -> Forecasts:
         shape = size, self.request.horizon, 1 + len(self.request.levels)
         return Forecasts.blank(shape, status, note)
 
@@ -60,7 +61,11 @@ class Reply:
 
 
 def forecast_some(
-    method: Method, chunk: Chunk, targets: Ints, seconds: float, marker: MutableSequence[float] | None
+    method: Method,
+    chunk: Chunk,
+    targets: Ints,
+    seconds: float,
+    marker: MutableSequence[float] | None,
 ) -> Answer:
     """Forecast the `targets`, from the first, for about `seconds`.
 
@@ -69,7 +74,9 @@ def forecast_some(
     in_driver, marker = marker is None, marker or [0.0, 0.0]
     found, pid = chunk.blank(len(targets), Status.OK), os.getpid()
     points, cpu_before = found.values[:, :, 0], _cpu_seconds()
-    request = chunk.request._replace(targets=targets.tolist(), members=chunk.members.get(method.label))
+    request = chunk.request._replace(
+        targets=targets.tolist(), members=chunk.members.get(method.label)
+    )
     request.levels.flags.writeable = False
     deadline = time.monotonic() + (np.inf if method.panel else seconds)
     with (

@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+lazy from distributed.system import MEMORY_LIMIT
 
 from harness.arrays import Ints
 from harness.contract.forecast import Status
@@ -17,8 +18,6 @@ from harness.engine.workers.chunk import Answer, Chunk, Reply
 from harness.engine.workers.guard import Guard, Limits, Lost
 from harness.loading import Stage
 from harness.workspace.packages import Package
-
-lazy from distributed.system import MEMORY_LIMIT
 
 SLOW_SECONDS = 60.0  # a forecast that has run this long is named in the progress display
 # A child with no work for this long is ended: its driver may have died without a word.

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+lazy from dask.system import CPU_COUNT  # heeds a batch job's affinity mask and cgroup quota
+
 from harness import __version__, loading
 from harness.contract.method import Method
 from harness.engine.progress import Progress
@@ -18,9 +20,6 @@ from harness.engine.workers.pool import POOL
 from harness.errors import HarnessError, plural, whole_number
 from harness.workspace.identity import own_code
 from harness.workspace.packages import Destination, Package
-
-lazy from dask.system import CPU_COUNT  # heeds a batch job's affinity mask and cgroup quota
-
 lazy from harness.engine.workers import cluster
 
 # Methods larger than this are sent to the cluster once, instead of with every chunk.

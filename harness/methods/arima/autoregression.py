@@ -8,9 +8,7 @@ from harness import kernels
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS
-from harness.contract.parameters import (
-    Count,
-)
+from harness.contract.parameters import Count
 from harness.contract.registry import built_in
 from harness.methods.common import intervals
 from harness.methods.common.validation import lagged, moves_too_fast

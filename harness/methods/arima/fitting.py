@@ -12,10 +12,7 @@ from harness.arrays import Floats, as_levels
 from harness.contract import gaps, parameters
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS, Covariates, as_history
-from harness.contract.parameters import (
-    Count,
-    Rule,
-)
+from harness.contract.parameters import Count, Rule
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
 from harness.methods.arima import search

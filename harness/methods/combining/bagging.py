@@ -1,5 +1,6 @@
 """Bagging (Bergmeir, Hyndman and Benitez, 2016): forecast bootstrapped copies, and combine."""
 
+import itertools
 from collections.abc import Callable
 from typing import Literal
 
@@ -7,13 +8,13 @@ import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
-from harness.contract.forecast import Forecast, Prediction, simplified
-from harness.contract.inputs import NO_LEVELS, Covariates
+from harness.contract.call import forecast_one
+from harness.contract.forecast import Forecast, simplified
+from harness.contract.inputs import NO_LEVELS
 from harness.contract.method import Method
-from harness.contract.parameters import (
-    PositiveInt,
-)
+from harness.contract.parameters import PositiveInt
 from harness.contract.registry import built_in
+from harness.contract.request import Request
 from harness.methods import bootstrap as bootstraps
 from harness.methods.common import box_cox as transforms
 from harness.methods.common import intervals
@@ -67,7 +68,7 @@ def _around_fit(fits: Fits, resample: Resample) -> Floats:
 
 
 def _bag(
-    forecast: Callable[[Floats, Floats], Prediction],
+    forecast: Callable[[Floats, Floats], Forecast],
     y: Floats,
     period: int,
     levels: Floats,
@@ -96,13 +97,13 @@ def _bag(
     share = max(intervals.PATHS // len(series), 1) if len(levels) else 0
     total = share * len(series)
     grid = ((np.arange(total) + 0.5) / max(total, 1)).reshape(share, len(series))
-    predictions = map(forecast, series, np.ascontiguousarray(grid.T), strict=True)
-    each, draws, models = zip(*predictions, strict=True)
-    points = after.invert(np.array(each))
+    each = list(map(forecast, series, np.ascontiguousarray(grid.T), strict=True))
+    draws = [one.quantiles for one in each]
+    points = after.invert(np.array([one.point for one in each]))
     spread = None
     if len(levels) and all(draw is not None for draw in draws):
         spread = intervals.empirical(after.invert(np.hstack(draws)), levels)
-    model = f"bagged {models[0] or ''}".strip()
+    model = f"bagged {each[0].model or ''}".strip()
     point = np.median(points, axis=0) if combine == "median" else points.mean(axis=0)
     return Forecast(point, spread, simplified(model, reason))
 
@@ -114,7 +115,7 @@ def bagged(
     period: int,
     rng: np.random.Generator,
     quantiles: Floats,
-    covariates: Covariates,
+    request: Request,
     method: Method,
     members: PositiveInt = 100,
     combine: Combine = "median",
@@ -123,11 +124,13 @@ def bagged(
     box_cox: bool = False,
 ) -> Forecast:
     """The median of any method's forecasts for the series and 99 bootstrapped copies of it."""
+    copies = itertools.count()
 
-    def forecast(series: Floats, levels: Floats) -> Prediction:
-        return method.predict(
-            series.copy(), horizon, period, False, levels, rng, covariates.cut(len(y), horizon)
-        )
+    def forecast(series: Floats, levels: Floats) -> Forecast:
+        name = request.ids[0]
+        if copy := next(copies):  # so that a random method draws other numbers for each
+            name = f"{name}, copy {copy}"
+        return forecast_one(method, request._replace(histories=[series], ids=[name], levels=levels))
 
     resample = resampler(period, members - 1, bootstrap, block, rng)
     return _bag(forecast, y, period, quantiles, resample, combine, box_cox)
@@ -156,12 +159,12 @@ def bagged_ets(
     def fit(series: Floats) -> Fits:
         return search(series, period, choice, IDENTITY if box_cox else None, like=original)
 
-    def forecast(series: Floats, levels: Floats) -> Prediction:
+    def forecast(series: Floats, levels: Floats) -> Forecast:
         nonlocal original
         fits = fit(series)
         original = original or fits
         spread = fits.quantiles(horizon, levels, paths=4 * len(levels)) if len(levels) else None
-        return fits.forecast(horizon), spread, simplified(fits.name, fits.reason)
+        return Forecast(fits.forecast(horizon), spread, simplified(fits.name, fits.reason))
 
     resample = resampler(period, members - 1, bootstrap, block, rng)
     decompose = fit if decomposition == "ets" else None

@@ -8,12 +8,7 @@ import numpy as np
 from harness.arrays import Floats, Ints
 from harness.contract.forecast import SIMPLIFIED, Forecast, simplified
 from harness.contract.inputs import Members
-from harness.contract.parameters import (
-    PositiveInt,
-    Rule,
-    Share,
-    one_of,
-)
+from harness.contract.parameters import PositiveInt, Rule, Share, one_of
 from harness.contract.registry import built_in
 from harness.methods import arima
 

@@ -11,10 +11,9 @@ lazy from statsmodels.tsa.statespace.dynamic_factor_mq import DynamicFactorMQ
 
 from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast
-from harness.contract.parameters import (
-    PositiveInt,
-)
+from harness.contract.parameters import PositiveInt
 from harness.contract.registry import built_in
+from harness.contract.request import Request
 from harness.methods.econometric import systems
 from harness.methods.econometric.stationarity import has_unit_root
 from harness.methods.econometric.systems import CannotFit, Solution
@@ -101,8 +100,8 @@ def factor(
     horizon: int,
     period: int,
     quantiles: Floats,
-    times: Sequence[Any],
     targets: Ints,
+    request: Request,
     factors: PositiveInt | None = None,
     lags: PositiveInt = 4,
     dynamic: bool = False,
@@ -138,6 +137,4 @@ def factor(
             reduced=count < (factors or 0) or (order < lags and not dynamic),
         )
 
-    return systems.stacked(
-        systems.forecast(solve, series, times, targets, horizon, period, quantiles)
-    )
+    return systems.stacked(systems.forecast(solve, request))

@@ -9,10 +9,7 @@ lazy from arch import univariate
 
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast
-from harness.contract.parameters import (
-    Count,
-    PositiveInt,
-)
+from harness.contract.parameters import Count, PositiveInt
 from harness.contract.registry import built_in
 from harness.methods.econometric.stationarity import (
     Stationary,

@@ -8,9 +8,7 @@ from harness import kernels
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast
 from harness.contract.inputs import Covariates
-from harness.contract.parameters import (
-    PositiveFloat,
-)
+from harness.contract.parameters import PositiveFloat
 from harness.contract.registry import built_in
 from harness.methods import arima
 from harness.methods.econometric import events

@@ -11,11 +11,7 @@ lazy from statsmodels.tsa.regime_switching.markov_regression import MarkovRegres
 from harness import kernels
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast
-from harness.contract.parameters import (
-    Count,
-    PositiveInt,
-    TwoOrMore,
-)
+from harness.contract.parameters import Count, PositiveInt, TwoOrMore
 from harness.contract.registry import built_in
 from harness.methods.common import intervals
 from harness.methods.common.validation import explodes, lagged

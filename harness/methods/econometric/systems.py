@@ -1,12 +1,13 @@
 """Laying a panel's series side by side, for the models that forecast them as one system."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast, simplified
+from harness.contract.request import Request
 from harness.errors import NotEntered
 from harness.methods.common import intervals
 from harness.methods.common.validation import moves_too_fast
@@ -35,22 +36,14 @@ class CannotFit(Exception):
 type Solver = Callable[[Floats, Ints], Solution]
 
 
-def forecast(
-    solve: Solver,
-    series: Sequence[Floats],
-    times: Sequence[Any],
-    targets: Ints,
-    horizon: int,
-    period: int,
-    levels: Floats,
-    keep_all: bool = False,
-) -> list[Forecast]:
+def forecast(solve: Solver, request: Request, keep_all: bool = False) -> list[Forecast]:
     """Forecast the targets jointly. If that fails for one, it gets its own autoregression.
 
     With `keep_all`, no series is left out for starting late.
     """
     found: dict[int, Forecast] = {}
-    for matrix, included, wanted, note in _systems(series, times, targets, keep_all):
+    horizon, period, levels = request.horizon, request.period, request.levels
+    for matrix, included, wanted, note in _systems(request, keep_all):
         centres, units = matrix.mean(axis=0), matrix.std(axis=0)
         varies = np.ptp(matrix, axis=0) > 1e-13 * np.abs(matrix).max(axis=0)
         solved, reason = wanted[varies[wanted]], "constant"
@@ -72,50 +65,49 @@ def forecast(
         except (CannotFit, np.linalg.LinAlgError) as error:
             reason = str(error) if isinstance(error, CannotFit) else "the series are collinear"
         for i in set(included[wanted]) - found.keys():
-            found[i] = autoregression_instead(series[i], horizon, period, levels, reason)
-    return [found[i] for i in targets]
+            found[i] = autoregression_instead(request.histories[i], horizon, period, levels, reason)
+    return [found[i] for i in request.targets]
 
 
-def stacked(each: Sequence[Any]) -> Forecast:
+def stacked(each: Sequence[Forecast]) -> Forecast:
     """Join the forecasts of several series into one Forecast."""
     spreads = np.array([one.quantiles for one in each]) if each[0].quantiles is not None else None
     return Forecast(np.array([one.point for one in each]), spreads, [one.model for one in each])
 
 
-def _systems(
-    series: Sequence[Floats], times: Sequence[Any], targets: Ints, keep_all: bool
-) -> Iterator[tuple[Floats, Ints, Ints, str]]:
+def _systems(request: Request, keep_all: bool) -> Iterator[tuple[Floats, Ints, Ints, str]]:
     """Yield matrices without gaps, each with its series, its target columns and a note.
 
-    The first matrix has the most values. A target that starts later gets a later, shorter one.
+    A matrix ends at its targets' last observed value, and starts where it gets the most values.
+    A target that starts later than that gets a shorter one.
     """
+    series, targets = request.histories, np.array(request.targets)
     if len(series) > _MAX_SERIES:
         raise NotEntered(f"it takes at most {_MAX_SERIES:,} series")
+    times = [request.times_of(i) for i in range(len(series))]
     all_times = np.unique(np.concatenate(times))
     first, last = (np.searchsorted(all_times, [own[end] for own in times]) for end in (0, -1))
-    current = last >= len(all_times) - 1 - _MAX_DELAY
-    contiguous = last - first + 1 == [*map(len, series)]
+    cutoffs = last + (request.steps_cut or 0)
+    delays, contiguous = cutoffs.max() - cutoffs, last - first + 1 == [*map(len, series)]
     if (
-        (last[targets] < len(all_times) - 1).any()
-        or 2 * current.sum() <= len(series)
+        delays[targets].any()
+        or 2 * np.sum(delays <= _MAX_DELAY) <= len(series)
         or not contiguous.all()
     ):
         raise NotEntered("the series are not aligned: they do not cover the same times")
-    ends_early = last.min() < len(all_times) - 1
-    note = "a series that ends early is held or left out" if ends_early else ""
-    pending = np.isin(np.arange(len(series)), targets)
-    while pending.any():
-        starts = np.unique(first[current & (first >= first[pending].min())])
-        counts = np.searchsorted(np.sort(first[current]), starts, side="right")
-        start = starts[-1 if keep_all else np.argmax(counts * (len(all_times) - starts))]
-        included = np.flatnonzero(current & (first <= start))
-        held = [
-            np.append(series[i], series[i][-1:].repeat(len(all_times) - 1 - last[i]))
-            for i in included.tolist()
-        ]
-        matrix = np.column_stack([y[start - len(all_times) :] for y in held])
-        yield matrix, included, np.flatnonzero(pending[included]), note
-        pending[included] = False
+    for end in np.unique(last[targets]).tolist():
+        current = (last >= end - _MAX_DELAY) & (first <= end)
+        note = "a series that ends early is held or left out" if last.min() < end else ""
+        pending = np.isin(np.arange(len(series)), targets) & (last == end)
+        while pending.any():
+            starts = np.unique(first[current & (first >= first[pending].min())])
+            counts = np.searchsorted(np.sort(first[current]), starts, side="right")
+            start = starts[-1 if keep_all else np.argmax(counts * (end + 1 - starts))]
+            included = np.flatnonzero(current & (first <= start))
+            span = np.arange(start, end + 1)
+            columns = [series[i].take(span - first[i], mode="clip") for i in included.tolist()]
+            yield np.column_stack(columns), included, np.flatnonzero(pending[included]), note
+            pending[included] = False
 
 
 def variances_from(responses: Floats) -> Floats:

@@ -9,11 +9,7 @@ import numpy as np
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import Covariates
-from harness.contract.parameters import (
-    Count,
-    PositiveInt,
-    Rule,
-)
+from harness.contract.parameters import Count, PositiveInt, Rule
 from harness.contract.registry import built_in
 from harness.methods import arima
 from harness.methods.arima.autoregression import Criterion

@@ -11,11 +11,9 @@ lazy from statsmodels.tsa.vector_ar.var_model import VAR
 from harness.arrays import Floats, Ints
 from harness.contract import parameters
 from harness.contract.forecast import Forecast
-from harness.contract.parameters import (
-    PositiveFloat,
-    PositiveInt,
-)
+from harness.contract.parameters import PositiveFloat, PositiveInt
 from harness.contract.registry import built_in
+from harness.contract.request import Request
 from harness.errors import HarnessError, NotEntered, unknown, whole_number
 from harness.methods.arima.autoregression import Criterion
 from harness.methods.econometric import systems
@@ -65,8 +63,8 @@ def var(
     period: int,
     quantiles: Floats,
     ids: Sequence[str],
-    times: Sequence[Any],
     targets: Ints,
+    request: Request,
     variables: Sequence[Any] | None = None,  # series' ids, which may be given as numbers
     lags: PositiveInt | None = None,
     max_lags: PositiveInt | None = None,
@@ -92,14 +90,10 @@ def var(
     for wanted in (np.intersect1d(targets, core), *np.setdiff1d(targets, core)[:, None]):
         if len(wanted):
             used = np.union1d(core, wanted)
-            chosen = (
-                [series[i] for i in used],
-                [times[i] for i in used],
-                np.searchsorted(used, wanted),
+            chosen = request.only(used.tolist())._replace(
+                targets=np.searchsorted(used, wanted).tolist()
             )
-            each = systems.forecast(
-                solve, *chosen, horizon, period, quantiles, variables is not None
-            )
+            each = systems.forecast(solve, chosen, keep_all=variables is not None)
             found.update(zip(wanted.tolist(), each, strict=True))
     return systems.stacked([found[i] for i in targets])
 
@@ -223,8 +217,8 @@ def bvar(
     horizon: int,
     period: int,
     quantiles: Floats,
-    times: Sequence[Any],
     targets: Ints,
+    request: Request,
     lags: PositiveInt | None = None,
     tightness: PositiveFloat | None = None,
 ) -> Forecast:
@@ -252,6 +246,4 @@ def bvar(
         model = f"BVAR({p}, tightness {tight:.2g})"
         return Solution(points[1:, 0, wanted], variances, model, reduced=p < (lags or 0))
 
-    return systems.stacked(
-        systems.forecast(solve, series, times, targets, horizon, period, quantiles)
-    )
+    return systems.stacked(systems.forecast(solve, request))

@@ -8,9 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from harness.arrays import Floats, Ints
-from harness.contract.parameters import (
-    Rule,
-)
+from harness.contract.parameters import Rule
 from harness.errors import HarnessError
 
 LONGEST_PERIOD = 24

@@ -12,12 +12,7 @@ from harness.arrays import Floats
 from harness.contract import gaps, parameters
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import Covariates
-from harness.contract.parameters import (
-    Count,
-    PositiveInt,
-    Rule,
-    Share,
-)
+from harness.contract.parameters import Count, PositiveInt, Rule, Share
 from harness.contract.registry import built_in
 from harness.errors import HarnessError
 from harness.methods.common.validation import MIN_ROWS, as_matrix, lagged

@@ -8,10 +8,7 @@ lazy from sklearn.ensemble import HistGradientBoostingRegressor
 
 from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast, simplified
-from harness.contract.parameters import (
-    PositiveInt,
-    at_least,
-)
+from harness.contract.parameters import PositiveInt, at_least
 from harness.contract.registry import built_in
 from harness.methods.common import seasonality
 from harness.methods.learning.learners import LEARNERS

@@ -9,11 +9,7 @@ import numpy as np
 from harness.arrays import Floats
 from harness.contract import gaps
 from harness.contract.forecast import Forecast, simplified
-from harness.contract.parameters import (
-    PositiveInt,
-    Rule,
-    one_of,
-)
+from harness.contract.parameters import PositiveInt, Rule, one_of
 from harness.contract.registry import built_in
 from harness.errors import HarnessError, whole_number
 from harness.methods.common.validation import MIN_ROWS, explodes, lagged, training_sizes

@@ -1,17 +1,17 @@
 """Exponential smoothing of a seasonally adjusted series."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from harness import kernels
 from harness.arrays import Floats
-from harness.contract.forecast import Forecast, Prediction, simplified
+from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS
-from harness.contract.parameters import (
-    TwoOrMore,
-)
-from harness.contract.registry import built_in
+from harness.contract.parameters import TwoOrMore
+from harness.contract.registry import built_in, declare
+from harness.contract.request import Request
 from harness.methods.common import intervals, seasonality
 from harness.methods.common.seasonality import Adjusted
 from harness.methods.conformal import calibrated
@@ -73,22 +73,29 @@ def stl_trend(
     y: Floats,
     horizon: int,
     period: int,
-    quantiles: Floats = NO_LEVELS,
+    quantiles: Floats,
+    request: Request,
     periods: Sequence[TwoOrMore] | None = None,
     window: TwoOrMore | None = None,
 ) -> Forecast:
     """STL's seasons, and its trend extended at the slope of its latest values."""
+    points = replace(_STL_TREND, params={"periods": periods, "window": window})
+    return calibrated(points, request)  # it has no model of its errors
 
-    def forecast(origin: int) -> Prediction:
-        usable, reason = _usable_periods(origin, period, periods)
-        adjusted, trend = seasonality.stl(y[:origin], horizon, usable)
-        if not usable and origin > 2:
-            trend = kernels.stl.loess(y[:origin], 6)
-        slope = slope_of(trend[-(window or max(2 * max(usable, default=0), 10)) :])
-        point = trend[-1] + np.arange(1, horizon + 1) * slope + adjusted.shift
-        return point, None, simplified(f"STL{usable}" if usable else "loess", reason)
 
-    return calibrated(forecast, y, quantiles)  # it has no model of its errors
+def _stl_trend(
+    y: Floats, horizon: int, period: int, periods: Sequence[int] | None, window: int | None
+) -> Forecast:
+    usable, reason = _usable_periods(len(y), period, periods)
+    adjusted, trend = seasonality.stl(y, horizon, usable)
+    if not usable and len(y) > 2:
+        trend = kernels.stl.loess(y, 6)
+    slope = slope_of(trend[-(window or max(2 * max(usable, default=0), 10)) :])
+    point = trend[-1] + np.arange(1, horizon + 1) * slope + adjusted.shift
+    return Forecast(point, None, simplified(f"STL{usable}" if usable else "loess", reason))
+
+
+_STL_TREND = replace(declare(_stl_trend), built_in=True, title="stl_trend")
 
 
 def slope_of(y: Floats) -> float:

@@ -7,9 +7,7 @@ import numpy as np
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast
 from harness.contract.inputs import NO_LEVELS
-from harness.contract.parameters import (
-    Share,
-)
+from harness.contract.parameters import Share
 from harness.contract.registry import built_in
 
 

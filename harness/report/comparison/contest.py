@@ -9,8 +9,6 @@ import pandas as pd
 
 from harness.arrays import Bools, Floats
 from harness.data.windows import Windows
-from harness.store.manifest import Manifest
-from harness.store.snapshot import Snapshot
 from harness.errors import HarnessError, unknown
 from harness.report import notes
 from harness.report.tables import title
@@ -18,6 +16,8 @@ from harness.scoring import leaderboard, views
 from harness.scoring.leaderboard import Scores
 from harness.scoring.metrics import METRICS
 from harness.scoring.publish import stand_in
+from harness.store.manifest import Manifest
+from harness.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
