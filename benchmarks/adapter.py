@@ -1,7 +1,8 @@
 """statsforecast's AutoETS on M3 monthly: in a bare loop, and through a whole run with one worker.
 
-    pip install ".[benchmark]" && python benchmarks/adapter.py
+    python benchmarks/adapter.py
 
+Install the peers first, as docs/learning.md describes.
 The loop is timed before the run and after it, since a machine drifts by more than the difference.
 """
 

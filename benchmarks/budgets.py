@@ -1,7 +1,8 @@
 """The CPU time of the dearest jobs, beside that of statsforecast's plain AutoETS.
 
-    pip install ".[benchmark]" && python benchmarks/budgets.py [m3] [study] [champion] [fred]
+    python benchmarks/budgets.py [m3] [study] [champion] [fred]
 
+Install the peers first, as docs/learning.md describes.
 FRED-MD is downloaded if need be. There, AutoETS is timed on every eighth series and scaled up.
 """
 

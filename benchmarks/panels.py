@@ -1,7 +1,8 @@
 """The panel methods beside their fastest peers, on simulated series that nothing was tuned to.
 
-    pip install ".[benchmark]" && python benchmarks/panels.py [METHOD ...]
+    python benchmarks/panels.py [METHOD ...]
 
+Install the peers first, as docs/learning.md describes.
 A cell is how many times faster we are, and then our milliseconds: the CPU time that a warm run
 records for one origin, against that of the peer's own fit and forecast.
 """

@@ -1,7 +1,8 @@
 """CPU time per series on one core, warm, beside statsforecast, with the accuracy of both.
 
-    pip install ".[benchmark]" && python benchmarks/per_core.py [METHOD ...]
+    python benchmarks/per_core.py [METHOD ...]
 
+Install the peers first, as docs/learning.md describes.
 The slowest peers get an even sample of each group, and so do we. M4 is downloaded if need be.
 """
 

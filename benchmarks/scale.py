@@ -1,6 +1,8 @@
 """Many cheap forecasts, from a Parquet file to the leaderboard, on two cores.
 
-pip install ".[benchmark]" && python benchmarks/scale.py [--million]
+    python benchmarks/scale.py [--million]
+
+Install the peers first, as docs/learning.md describes.
 """
 
 import sys

@@ -1,7 +1,8 @@
 """Every built-in beside its fastest peer, on simulated series that nothing was tuned to.
 
-    pip install ".[benchmark]" && python benchmarks/sweep.py [METHOD ...]
+    python benchmarks/sweep.py [METHOD ...]
 
+Install the peers first, as docs/learning.md describes.
 A cell is how many times faster `harness.forecast` is, warm, in CPU time, and then our milliseconds.
 `>` means that the peer was stopped; `-` that it failed. Peers get their gaps filled for free.
 """

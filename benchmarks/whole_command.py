@@ -1,6 +1,8 @@
 """Wall time from the shell to a stored M3 leaderboard, on two processes, beside statsforecast.
 
-pip install ".[benchmark]" && python benchmarks/whole_command.py
+    python benchmarks/whole_command.py
+
+Install the peers first, as docs/learning.md describes.
 """
 
 import sys

@@ -1,7 +1,8 @@
 """Whole jobs through the command and `harness.run`, beside statsforecast with utilsforecast.
 
-    pip install ".[benchmark]" && python benchmarks/doors.py
+    python benchmarks/interfaces.py
 
+Install the peers first, as docs/learning.md describes.
 Each side reads a Parquet file, forecasts, scores and stores. The command is timed with an empty
 kernel cache and a warm one; `harness.run` in a process that has made that call before. The peer
 gets the quicker of one job and two, and its gaps filled.
