@@ -169,9 +169,9 @@ def test_a_method_must_have_a_name_of_its_own_and_the_right_arguments():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("rnu m3", "Did you mean 'run'?"),
+        ("rnu m3", "maybe you meant 'run'?"),
         ("run m3 --limt 3", "Did you mean '--limit'?"),
-        ("show x --format latx", "Did you mean 'latex'?"),
+        ("show x --format latx", "maybe you meant 'latex'?"),
         ("show toy", "Did you mean 'leaderboards/toy'?"),
         ("show leaderboards/toy --group yerly", "Did you mean 'yearly'?"),
         ("run m3 -m plain", "submissions/plain.py registers no method"),

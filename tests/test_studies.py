@@ -59,7 +59,13 @@ def test_the_working_papers_monthly_rows_are_reproduced(mirror):
     assert refitted.difference.abs().max() <= 0.35
 
 
-def test_m4_runs_on_the_groups_at_hand(mirror):
+def test_m4_runs_on_the_groups_at_hand(mirror, tmp_path, monkeypatch):
+    # The real mirror and cache may hold more groups, so the test makes its own with exactly two.
+    (folder := tmp_path / "mirror" / "M4-methods").mkdir(parents=True)
+    for name in ("Hourly-train.csv", "Hourly-test.csv", "Weekly-train.csv", "Weekly-test.csv"):
+        (mirror / "M4-methods" / name).copy_into(folder)
+    monkeypatch.setenv("HARNESS_MIRROR", str(folder.parent))
+    monkeypatch.setattr("harness.data.downloads.cache_root", lambda: tmp_path / "cache")
     cells = harness.reproduce("m4", refit=False, **HERE).cells.set_index(["method", "group"])
     run = cells.dropna(subset="ours")
     assert counts(run[run.measure != "OWA"]) == {"exact": 12}

@@ -14,7 +14,10 @@ _METRICS = "the columns, such as mase,median_mase,rmse; the first sets the order
 
 
 class _Parser(argparse.ArgumentParser):
-    """One that suggests the right name, where argparse would print its whole usage."""
+    """Print short errors, and suggest a name for a mistyped option.
+
+    argparse itself suggests commands and choices (`suggest_on_error`), but not options.
+    """
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         options, extra = super().parse_known_args(args, namespace)
@@ -25,8 +28,6 @@ class _Parser(argparse.ArgumentParser):
         return options, extra
 
     def error(self, message: str) -> NoReturn:
-        if choice := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
-            message += "." + suggestion(choice[1], re.findall(r"[\w.,]+?(?='|, |$)", choice[2]))
         self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
 
 

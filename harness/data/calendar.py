@@ -18,6 +18,7 @@ Dates = NDArray[np.datetime64]
 _DAY = 86_400_000_000
 _EVERY_DAY = "1111111"
 _MONDAY = np.datetime64("1970-01-05")
+_ONE_DAY = np.timedelta64(1, "D")
 
 
 class Stamps(NamedTuple):
@@ -102,8 +103,8 @@ class Calendar:
         shifted = nominal + (stamps - self._nominal(known))[nearest]
         if self.unit != "month":
             return shifted
-        month_ends = self._nominal(ticks + 1) - np.timedelta64(1, "D")
-        at_ends = (stamps.astype("M8[D]") + 1 == self._nominal(known + 1)).all()
+        month_ends = self._nominal(ticks + 1) - _ONE_DAY
+        at_ends = (stamps.astype("M8[D]") + _ONE_DAY == self._nominal(known + 1)).all()
         guessed = month_ends if at_ends else np.minimum(shifted, month_ends)
         return np.where(known[nearest] == ticks, shifted, guessed)
 
@@ -115,11 +116,11 @@ class Calendar:
         return replace(self, seen=(ticks, ordered.local[first]))
 
     def _origin(self) -> np.datetime64:
-        return np.datetime64("1600-01-03") + self.weekdays.index("1")  # from a Monday
+        return np.datetime64("1600-01-03") + self.weekdays.index("1") * _ONE_DAY  # from a Monday
 
     def _nominal(self, ticks: Ints) -> Dates:
         if self.unit == "week":
-            return (_MONDAY + 7 * ticks + self.weekdays.index("1")).astype("M8[us]")
+            return (_MONDAY + (7 * ticks + self.weekdays.index("1")) * _ONE_DAY).astype("M8[us]")
         if self.unit == "day":
             return np.busday_offset(self._origin(), ticks, weekmask=self.weekdays).astype("M8[us]")
         return ticks.astype("M8[M]" if self.unit == "month" else "M8[us]").astype("M8[us]")
@@ -145,7 +146,7 @@ def infer(stamps: Stamps, earlier: Ints, later: Ints) -> Calendar:
     if usual >= 25:
         months = days.astype("M8[M]")
         same_day = (days - months)[later] == (days - months)[earlier]
-        at_end = (days + 1).astype("M8[M]") != months
+        at_end = (days + _ONE_DAY).astype("M8[M]") != months
         month_gaps = (months[later] - months[earlier]).astype(np.int64)
         about_monthly = np.mean(np.abs(gaps - 30.44 * month_gaps) < 6) > 0.9
         if (same_day | (at_end[later] & at_end[earlier])).all() or (

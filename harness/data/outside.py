@@ -196,7 +196,8 @@ def _steps(
     order = np.lexsort([*times, rows])
     # A repeated row would push every later forecast a step on.
     for instants in times:
-        repeats = (np.diff(instants[order]) == 0) & (np.diff(rows[order]) == 0) & asked[order][1:]
+        ordered = instants[order]
+        repeats = (ordered[1:] == ordered[:-1]) & (np.diff(rows[order]) == 0) & asked[order][1:]
         if repeats.any():
             names = table["id"].take(order[1:][repeats]).unique().to_pylist()
             raise HarnessError(

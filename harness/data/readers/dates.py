@@ -235,7 +235,8 @@ def _settle_century(dates: Dates) -> Dates:
     years = months.astype("M8[Y]").astype(np.int64) + 1970
     seen = np.unique(years)
     last = seen[np.diff(seen, append=seen[0] + 100).argmax()]
-    return (months - 1200 * (years > last)).astype("M8[us]") + (dates - months)
+    century = np.timedelta64(1200, "M")
+    return (months - century * (years > last)).astype("M8[us]") + (dates - months)
 
 
 def _choose(readings: list[Dates], text: Any) -> Dates:
