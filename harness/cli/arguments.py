@@ -2,15 +2,13 @@
 
 import argparse
 import re
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 from harness import __version__
 from harness.errors import suggestion
 
-Add = Callable[..., object]
-
 _METRICS = "the columns, such as mase,median_mase,rmse; the first sets the order"
+_FORMATS = ["text", "markdown", "latex"]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,6 +29,42 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
 
 
+class _Options:
+    """Add arguments to a command, or to one titled group of its options."""
+
+    def __init__(self, target: argparse._ActionsContainer) -> None:
+        self._target = target
+
+    def group(self, title: str, description: str | None = None) -> _Options:
+        return _Options(self._target.add_argument_group(title, description))
+
+    def add(self, name: str, metavar: str | None, help: str | None = None, **more: Any) -> None:
+        self._target.add_argument(*name.split(), metavar=metavar, help=help, **more)
+
+    def integer(self, name: str, metavar: str, help: str) -> None:
+        self.add(name, metavar, help, type=int)
+
+    def seconds(self, name: str, help: str) -> None:
+        self.add(name, "SECONDS", help, type=float)
+
+    def repeated(self, name: str, metavar: str, help: str, **more: Any) -> None:
+        self.add(name, metavar, help, action="append", **more)
+
+    def choice(self, name: str, choices: list[str], help: str | None = None) -> None:
+        self.add(name, None, help, choices=choices)
+
+    def flag(self, name: str, help: str) -> None:
+        """Add a switch. `--quiet` sets `quiet` to True, and `--no-refit` sets `refit` to False."""
+        if name.startswith("--no-"):
+            dest = name.removeprefix("--no-")
+            self._target.add_argument(name, dest=dest, action="store_false", help=help)
+        else:
+            self._target.add_argument(name, action="store_true", help=help)
+
+    def methods(self, help: str = "only this method; repeat for more") -> None:
+        self.repeated("-m --method", "METHOD", help, dest="methods")
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="harness",
@@ -40,198 +74,126 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"forecast-harness {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(
+    def command(name: str, summary: str) -> _Options:
+        own = commands.add_parser(
             name,
             help=summary,
             description=summary,
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
         )
+        return _Options(own)
 
     run = command("run", "forecast a data set, and print and store the leaderboard")
-    _add_methods(
-        run.add_argument,
+    run.methods(
         "a name, 'name(param=value)', a .py file or 'standard'; repeat for more "
-        "(default: standard and everything in submissions/)",
+        "(default: standard and everything in submissions/)"
     )
-    run.add_argument("--out", metavar="DIR", help="the run folder (default: under leaderboards/)")
-    run.add_argument("--quiet", action="store_true", help="show no progress")
-
+    run.add("--out", "DIR", "the run folder (default: under leaderboards/)")
+    run.flag("--quiet", "show no progress")
     _add_data_options(run)
-
-    add: Add = run.add_argument_group("choice").add_argument
-    add("--metrics", metavar="A,B", help=f"{_METRICS} (default: smape,mase,owa)")
-    add("--entrants", action="store_true", help="add the competition's original entries (M3)")
-    add(
-        "--forecasts",
-        action="append",
-        metavar="FILE",
-        help="add forecasts made elsewhere; repeat for more",
-    )
-    add("--drop", action="append", metavar="METHOD", help="remove a method from the run")
-
-    add = _add_engine_options(run)
-    add(
-        "--on-failure",
-        choices=["naive"],
-        help="score a seasonal naive forecast in place of a failed one",
+    choice = run.group("choice")
+    choice.add("--metrics", "A,B", f"{_METRICS} (default: smape,mase,owa)")
+    choice.flag("--entrants", "add the competition's original entries (M3)")
+    choice.repeated("--forecasts", "FILE", "add forecasts made elsewhere; repeat for more")
+    choice.repeated("--drop", "METHOD", "remove a method from the run")
+    _add_engine_options(run).choice(
+        "--on-failure", ["naive"], "score a seasonal naive forecast in place of a failed one"
     )
 
-    add = command("show", "print the leaderboard of a stored run").add_argument
-    add(
-        "folders", nargs="+", metavar="DIR", help="a run folder; several make one table across them"
-    )
-    _add_methods(add, "only this method; repeat for more")
-    add("--group", metavar="NAME", help="only this group, or all of them together: all")
-    add("--by", choices=["step", "category", "origin"], help="break each group down")
-    add("--metrics", metavar="A,B", help=_METRICS)
-    add("--overrides", metavar="A,B", help="score as an old table did: see `harness list metrics`")
-    add("--format", choices=["text", "markdown", "latex", "csv", "fev", "statsforecast"])
+    show = command("show", "print the leaderboard of a stored run")
+    show.add("folders", "DIR", "a run folder; several make one table across them", nargs="+")
+    show.methods()
+    show.add("--group", "NAME", "only this group, or all of them together: all")
+    show.choice("--by", ["step", "category", "origin"], "break each group down")
+    show.add("--metrics", "A,B", _METRICS)
+    show.add("--overrides", "A,B", "score as an old table did: see `harness list metrics`")
+    show.choice("--format", [*_FORMATS, "csv", "fev", "statsforecast"])
 
-    add = command("compare", "test whether methods differ, from a stored run").add_argument
-    add("folder", metavar="DIR", help="a run folder")
-    add("a", nargs="?", metavar="A", help="a method (default: compare all)")
-    add("b", nargs="?", metavar="B", help="the method to compare it with")
-    add(
-        "--with",
-        dest="other",
-        metavar="DIR",
-        help="take B, by default the same method, from this run",
-    )
-    add("--metric", "--metrics", help="(default: the run's first)")
-    add("--series", metavar="ID", help="test this one series along time")
-    add("--format", choices=["text", "markdown", "latex"])
+    compare = command("compare", "test whether methods differ, from a stored run")
+    compare.add("folder", "DIR", "a run folder")
+    compare.add("a", "A", "a method (default: compare all)", nargs="?")
+    compare.add("b", "B", "the method to compare it with", nargs="?")
+    compare.add("--with", "DIR", "take B, by default the same method, from this run", dest="other")
+    compare.add("--metric --metrics", "METRIC", "(default: the run's first)")
+    compare.add("--series", "ID", "test this one series along time")
+    compare.choice("--format", _FORMATS)
 
-    add = command("report", "write a stored run as one HTML file").add_argument
-    add("folder", metavar="DIR", help="a run folder")
-    add("--out", metavar="FILE", help="(default: report.html in the run folder)")
-    _add_methods(add, "only this method; repeat for more")
-    add("--metrics", metavar="A,B", help="the leaderboard's columns; the figures use the first")
-    add(
-        "--figures",
-        choices=["pdf", "svg"],
-        help="also save each figure, in a folder beside the report",
+    report = command("report", "write a stored run as one HTML file")
+    report.add("folder", "DIR", "a run folder")
+    report.add("--out", "FILE", "(default: report.html in the run folder)")
+    report.methods()
+    report.add("--metrics", "A,B", "the leaderboard's columns; the figures use the first")
+    report.choice(
+        "--figures", ["pdf", "svg"], "also save each figure, in a folder beside the report"
     )
 
     reproduce = command("reproduce", "recompute a published table beside its printed figures")
-    add = reproduce.add_argument
-    add(
-        "study", nargs="?", metavar="STUDY", help="a name or a .py file (default: list the studies)"
-    )
-    add("--out", metavar="DIR", help="(default: under leaderboards/)")
-    add("--format", choices=["text", "markdown", "latex"])
-    add("--no-refit", dest="refit", action="store_false", help="skip what has to be estimated")
-    add("--seed", type=int, metavar="S", help="for random methods (default: 0)")
-    add("--quiet", action="store_true", help="show no progress")
+    reproduce.add("study", "STUDY", "a name or a .py file (default: list the studies)", nargs="?")
+    reproduce.add("--out", "DIR", "(default: under leaderboards/)")
+    reproduce.choice("--format", _FORMATS)
+    reproduce.flag("--no-refit", "skip what has to be estimated")
+    reproduce.integer("--seed", "S", "for random methods (default: 0)")
+    reproduce.flag("--quiet", "show no progress")
     _add_engine_options(reproduce)
 
     export = command("export", "write the training part, and a template for --forecasts")
-    export.add_argument("--out", required=True, metavar="FILE", help="a .csv or .parquet file")
-    export.add_argument("--overwrite", action="store_true", help="replace the files if they exist")
+    export.add("--out", "FILE", "a .csv or .parquet file", required=True)
+    export.flag("--overwrite", "replace the files if they exist")
     _add_data_options(export)
 
-    add = command("fetch", "download a data set's files, for use with no network").add_argument
-    add("data", metavar="DATA")
-    add("--out", metavar="DIR", help="lay them out here, as a HARNESS_MIRROR (default: the cache)")
+    fetch = command("fetch", "download a data set's files, for use with no network")
+    fetch.add("data", "DATA")
+    fetch.add("--out", "DIR", "lay them out here, as a HARNESS_MIRROR (default: the cache)")
 
-    add = command("list", "list the methods, data sets or metrics").add_argument
-    add("what", choices=["methods", "datasets", "metrics"])
+    listing = command("list", "list the methods, data sets or metrics")
+    listing.choice("what", ["methods", "datasets", "metrics"])
 
-    add = command(
-        "init", "make a workspace: submissions/, datasets/ and leaderboards/"
-    ).add_argument
-    add("folder", nargs="?", default=".", metavar="DIR", help="where (default: here)")
+    init = command("init", "make a workspace: submissions/, datasets/ and leaderboards/")
+    init.add("folder", "DIR", "where (default: here)", nargs="?", default=".")
     return parser
 
 
-def _add_methods(add: Add, meaning: str) -> None:
-    add("-m", "--method", dest="methods", action="append", metavar="METHOD", help=meaning)
+def _add_engine_options(command: _Options) -> _Options:
+    engine = command.group("engine")
+    engine.integer(
+        "--workers", "N", "local workers (default: one per core); 0 runs in this process"
+    )
+    engine.add("--scheduler", "ADDRESS", "a Dask scheduler's address, or its scheduler file")
+    engine.seconds("--wait", "for that scheduler's first worker (default: 30)")
+    engine.seconds("--timeout", "the limit for one forecast (default: none)")
+    engine.flag("--resume", "reuse what your own methods have stored, if unchanged")
+    engine.flag("--overwrite", "first remove the run that is in the folder")
+    return engine
 
 
-def _add_engine_options(parser: argparse.ArgumentParser) -> Add:
-    add = parser.add_argument_group("engine").add_argument
-    add(
-        "--workers",
-        type=int,
-        metavar="N",
-        help="local workers (default: one per core); 0 runs in this process",
-    )
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler's address, or its scheduler file")
-    add(
-        "--wait",
-        type=float,
-        metavar="SECONDS",
-        help="for that scheduler's first worker (default: 30)",
-    )
-    add(
-        "--timeout",
-        type=float,
-        metavar="SECONDS",
-        help="the limit for one forecast (default: none)",
-    )
-    add(
-        "--resume",
-        action="store_true",
-        help="reuse what your own methods have stored, if unchanged",
-    )
-    add("--overwrite", action="store_true", help="first remove the run that is in the folder")
-    return add
+def _add_data_options(command: _Options) -> None:
+    command.add("data", "DATA", "m3, m3/monthly, a card's name or a file")
 
+    protocol = command.group("protocol")
+    protocol.integer("--horizon", "H", "steps to forecast (default: the data set's)")
+    protocol.integer("--period", "M", "seasonal period (default: the data set's)")
+    protocol.integer("--mase-lag", "M", "(default: the competition's, else the period)")
+    protocol.integer("--origins", "K", "forecast from K origins, counting back from the last")
+    protocol.integer("--stride", "S", "the distance between origins (default: the horizon)")
+    protocol.integer("--window", "N", "give methods only the latest N values (default: all)")
+    protocol.add("--quantiles", "A,B", "levels to forecast and score, such as 0.1,0.5,0.9")
+    protocol.integer("--seed", "S", "for random methods (default: 0)")
+    protocol.flag("--validate", "drop the test part, and score on the end of the training part")
+    protocol.integer("--limit", "N", "use only N series, for a trial")
+    protocol.add("--targets", "A,B", "forecast only these series; the rest are predictors")
 
-def _add_data_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="m3, m3/monthly, a card's name or a file")
-
-    add = parser.add_argument_group("protocol").add_argument
-    add("--horizon", type=int, metavar="H", help="steps to forecast (default: the data set's)")
-    add("--period", type=int, metavar="M", help="seasonal period (default: the data set's)")
-    add("--mase-lag", type=int, metavar="M", help="(default: the competition's, else the period)")
-    add(
-        "--origins",
-        type=int,
-        metavar="K",
-        help="forecast from K origins, counting back from the last",
-    )
-    add(
-        "--stride",
-        type=int,
-        metavar="S",
-        help="the distance between origins (default: the horizon)",
-    )
-    add(
-        "--window",
-        type=int,
-        metavar="N",
-        help="give methods only the latest N values (default: all)",
-    )
-    add("--quantiles", metavar="A,B", help="levels to forecast and score, such as 0.1,0.5,0.9")
-    add("--seed", type=int, metavar="S", help="for random methods (default: 0)")
-    add(
-        "--validate",
-        action="store_true",
-        help="drop the test part, and score on the end of the training part",
-    )
-    add("--limit", type=int, metavar="N", help="use only N series, for a trial")
-    add("--targets", metavar="A,B", help="forecast only these series; the rest are predictors")
-
-    add = parser.add_argument_group(
-        "reading a file", "Needed only where the file leaves doubt."
-    ).add_argument
-    add(
+    reading = command.group("reading a file", "Needed only where the file leaves doubt.")
+    reading.choice(
         "--layout",
-        choices=["long", "columns", "rows"],
-        help="a row per value, a column per series or a row per series",
+        ["long", "columns", "rows"],
+        "a row per value, a column per series or a row per series",
     )
     for role in ("id", "time", "target", "group", "category"):
-        add(f"--{role}-column", metavar="NAME")
-    add("--past-covariates", metavar="A,B", help="columns known up to the origin")
-    add("--known-covariates", metavar="A,B", help="columns known in advance")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y; or excel, unix or number")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
-    add("--sheet", metavar="NAME", help="of an xlsx file")
-    add(
-        "--no-transform",
-        dest="transform",
-        action="store_false",
-        help="ignore a FRED-MD file's codes",
-    )
+        reading.add(f"--{role}-column", "NAME")
+    reading.add("--past-covariates", "A,B", "columns known up to the origin")
+    reading.add("--known-covariates", "A,B", "columns known in advance")
+    reading.add("--date-format", "FORMAT", "such as %%d/%%m/%%Y; or excel, unix or number")
+    reading.add("--decimal", "MARK", "the decimal mark: . or ,", choices=[".", ","])
+    reading.add("--sheet", "NAME", "of an xlsx file")
+    reading.flag("--no-transform", "ignore a FRED-MD file's codes")
