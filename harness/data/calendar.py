@@ -1,4 +1,4 @@
-"""From time stamps to positions: the regular series that a user's dates stand for.
+"""Convert a user's time stamps to positions in a regular series.
 
 A stamp becomes a whole number of ticks (months, weeks, days, microseconds, or itself if it is a
 number), and a series advances by a fixed step of ticks.
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from harness.arrays import Ints
 
-Unit = Literal["position", "number", "month", "week", "day", "microsecond"]
-Dates = NDArray[np.datetime64]
+type Unit = Literal["position", "number", "month", "week", "day", "microsecond"]
+type Dates = NDArray[np.datetime64]
 
 _DAY = 86_400_000_000
 _EVERY_DAY = "1111111"
@@ -22,7 +22,7 @@ _ONE_DAY = np.timedelta64(1, "D")
 
 
 class Stamps(NamedTuple):
-    """Numbers, or datetime64[us] as the local clock read; and in UTC, if the zone is known."""
+    """`local` holds numbers or local clock times. `utc` is set if the time zone is known."""
 
     local: NDArray[Any]
     utc: Dates | None = None
@@ -48,7 +48,7 @@ class Calendar:
 
     @property
     def period(self) -> int:
-        """The usual seasonal cycle, in steps; 1 if there is none."""
+        """The usual seasonal period in steps, or 1 if there is none."""
         days = self.weekdays.count("1")
         if self.unit == "day" and self.step % 7 == 0:
             return 364 // self.step if 364 % self.step == 0 else 1
@@ -87,12 +87,12 @@ class Calendar:
         if self.unit == "month":
             return stamps.local.astype("M8[M]").astype(np.int64)
         days = stamps.local.astype("M8[D]")
-        if self.unit == "week":  # the nearest one: a holiday moves a report by a day or two
+        if self.unit == "week":  # Use the nearest week: holidays can move a report a little.
             return ((days - _MONDAY).astype(np.int64) - self.weekdays.index("1") + 3) // 7
         return np.busday_count(self._origin(), days, self.weekdays).astype(np.int64)
 
     def stamps(self, ticks: Ints) -> NDArray[Any]:
-        """The stamps that the data have for these ticks or, where they have none, would have."""
+        """Return the stamps of these ticks. Stamps that are not in the data are extrapolated."""
         if not self.is_dated:
             return ticks
         nominal = self._nominal(ticks)
@@ -127,11 +127,11 @@ class Calendar:
 
 
 def infer(stamps: Stamps, earlier: Ints, later: Ints) -> Calendar:
-    """The calendar of some distinct stamps, given pairs of them that follow on within a series."""
+    """Infer the calendar of distinct stamps. `earlier` and `later` index consecutive pairs."""
 
     def fitted(calendar: Calendar) -> Calendar:
         ticks = calendar.ticks(stamps)
-        return replace(calendar, step=_commonest(ticks[later] - ticks[earlier])).remembering(stamps)
+        return replace(calendar, step=_usual_gap(ticks[later] - ticks[earlier])).remembering(stamps)
 
     if stamps.local.dtype.kind != "M":
         return fitted(Calendar("number"))
@@ -141,8 +141,8 @@ def infer(stamps: Stamps, earlier: Ints, later: Ints) -> Calendar:
 
     days = stamps.local.astype("M8[D]")
     gaps = (days[later] - days[earlier]).astype(np.int64)
-    usual = _commonest(gaps)
-    on_a_lattice = not (gaps % usual).any()
+    usual = _usual_gap(gaps)
+    evenly_spaced = not (gaps % usual).any()
     if usual >= 25:
         months = days.astype("M8[M]")
         same_day = (days - months)[later] == (days - months)[earlier]
@@ -150,13 +150,13 @@ def infer(stamps: Stamps, earlier: Ints, later: Ints) -> Calendar:
         month_gaps = (months[later] - months[earlier]).astype(np.int64)
         about_monthly = np.mean(np.abs(gaps - 30.44 * month_gaps) < 6) > 0.9
         if (same_day | (at_end[later] & at_end[earlier])).all() or (
-            about_monthly and not on_a_lattice
+            about_monthly and not evenly_spaced
         ):
             return fitted(Calendar("month"))
     weekday_counts = np.bincount((days - _MONDAY).astype(np.int64) % 7, minlength=7)
-    if usual == 7 and not on_a_lattice:
+    if usual == 7 and not evenly_spaced:
         return fitted(Calendar("week", weekdays=_mask(np.arange(7) == weekday_counts.argmax())))
-    # Weekdays that never occur are days off, given a weekend or two to show it.
+    # Weekdays that never occur are days off, if the data cover at least two weeks.
     days_off = weekday_counts == 0
     if usual == 1 and days_off.sum() <= 3 and weekday_counts[~days_off].min() >= 2:
         return fitted(Calendar("day", weekdays=_mask(~days_off)))
@@ -164,13 +164,13 @@ def infer(stamps: Stamps, earlier: Ints, later: Ints) -> Calendar:
 
 
 def _mask(days: Any) -> str:
-    return "".join("01"[bool(day)] for day in days)
+    return "".join("1" if day else "0" for day in days)
 
 
-def _commonest(gaps: Ints) -> int:
+def _usual_gap(gaps: Ints) -> int:
     values, counts = np.unique(gaps[gaps > 0], return_counts=True)
     if not len(values):
         return 1
-    # In sparse data the commonest gap may be several steps; one stray stamp must not set it.
+    # In sparse data the usual gap may be several steps, but one odd stamp must not set the step.
     frequent = values[4 * counts >= counts.max()]
     return int(frequent[0] if not (values % frequent[0]).any() else values[counts.argmax()])

@@ -31,8 +31,9 @@ class Card:
         path = self.source.fetch() if isinstance(self.source, Remote) else self.source
         panel = readers.read(path, Reading.of({**self.reading, **reading}))
         groups = tuple(replace(group, **self.protocol) for group in panel.groups)  # type: ignore[arg-type]
-        said = [f"{key.replace('_', ' ')} {value}" for key, value in self.protocol.items()]
-        notes = (*panel.notes, *[f"its card sets {', '.join(said)}"] * bool(said))
+        notes = panel.notes
+        if settings := [f"{key.replace('_', ' ')} {value}" for key, value in self.protocol.items()]:
+            notes += (f"its card sets {', '.join(settings)}",)
         return replace(panel, name=self.name, groups=groups, notes=notes)
 
 
@@ -53,29 +54,23 @@ def read(path: Path) -> Card:
             raise HarnessError("A card needs either a path or a url.")
         reading = {key: value for key, value in entries.items() if key in options}
         Reading.of(reading)
-        return Card(
-            path.stem,
-            path.parent / Path(entries["path"]).expanduser()
-            if "path" in entries
-            else _remote(entries),
-            entries.get("description", ""),
-            {key: whole_number(key, entries[key]) for key in _PROTOCOL if key in entries},
-            reading,
-        )
+        if "path" in entries:
+            source: Path | Remote = path.parent / Path(entries["path"]).expanduser()
+        else:
+            source = _remote(entries)
+        protocol = {key: whole_number(key, entries[key]) for key in _PROTOCOL if key in entries}
+        return Card(path.stem, source, entries.get("description", ""), protocol, reading)
 
 
 def _remote(entries: dict[str, Any]) -> Remote:
     url = urlsplit(entries["url"])
     if url.scheme not in ("http", "https"):
         raise HarnessError("Its url must start with https:// or http://. Use path for a file here.")
-    # Named after the address, so that an edit to that can never bring back the old file.
+    # The name includes a hash of the URL, so a changed URL never reuses the old download.
     digest = hashlib.sha256(url.geturl().encode()).hexdigest()[:12]
     own = f"cards/{digest}/{PurePosixPath(url.path).name}"
     name = entries.get("mirror_path", own)
-    if (
-        Path(name).is_absolute()
-        or ".." in Path(name).parts
-        or (name != own and "sha256" not in entries)
-    ):
+    leaves_mirror = Path(name).is_absolute() or ".." in Path(name).parts
+    if leaves_mirror or (name != own and "sha256" not in entries):
         raise HarnessError("A mirror_path must stay inside the mirror, and needs a sha256.")
     return Remote(name, entries["url"], entries.get("sha256"))

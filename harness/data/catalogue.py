@@ -1,8 +1,8 @@
 """The competitions' data sets, by name."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,9 @@ class Part:
     calendar: Calendar = Calendar()  # noqa: RUF009
     start: str | None = None  # the date of every series' first value, if there is one
 
+    def dated(self, start: str, calendar: Calendar) -> Part:
+        return replace(self, start=start, calendar=calendar)
+
 
 @dataclass(frozen=True)
 class Competition:
@@ -42,14 +45,8 @@ def _bundled(file: str, **horizons: int) -> tuple[Part, ...]:
     )
 
 
-def _downloaded(
-    group: Group,
-    convert: Callable[..., pa.Table],
-    *files: Remote,
-    calendar: Calendar | None = None,
-    start: str | None = None,
-) -> Part:
-    return Part(group, lambda: converted(files, convert), files, calendar or Calendar(), start)
+def _downloaded(group: Group, convert: Callable[..., pa.Table], *files: Remote) -> Part:
+    return Part(group, lambda: converted(files, convert), files)
 
 
 def _m4(name: str, count: int, horizon: int, period: int) -> Part:
@@ -58,6 +55,9 @@ def _m4(name: str, count: int, horizon: int, period: int) -> Part:
 
     return _downloaded(Group(name, horizon, period, period), convert, *pins.m4(name))
 
+
+_QUARTERLY, _QUARTERS = Group("quarterly", 4, 4, 4), Calendar("month", 3)
+_NN5 = _downloaded(Group("daily", 56, 7, 7), originals.nn5, pins.NN5)
 
 CATALOGUE = {
     "m1": Competition(
@@ -91,61 +91,39 @@ CATALOGUE = {
     ),
     "nn5": Competition(
         "Crone (2008), the NN5 competition; the copy of Godahewa et al. (2021), CC BY 4.0",
-        (
-            _downloaded(
-                Group("daily", 56, 7, 7),
-                originals.nn5,
-                pins.NN5,
-                calendar=Calendar("day"),
-                start="1996-03-18",
-            ),
-        ),
+        (_NN5.dated("1996-03-18", Calendar("day")),),
         rule="missing actuals are left out, and zeros are scored",
     ),
     "us-macro": Competition(
         "12 US series, 1959-2009, from FRED and the BLS, as statsmodels ships them; public domain",
-        (
-            Part(
-                Group("quarterly", 4, 4, 4),
-                originals.us_macro,
-                (),
-                Calendar("month", 3),
-                "1959-01-01",
-            ),
-        ),
+        (Part(_QUARTERLY, originals.us_macro).dated("1959-01-01", _QUARTERS),),
     ),
     "moneyus": Competition(
         "Hoffman and Rasche (1996), Journal of Applied Econometrics 11, 495-517",
         (
-            _downloaded(
-                Group("quarterly", 4, 4, 4),
-                originals.money_us,
-                pins.MONEY_US,
-                calendar=Calendar("month", 3),
-                start="1954-01-01",
+            _downloaded(_QUARTERLY, originals.money_us, pins.MONEY_US).dated(
+                "1954-01-01", _QUARTERS
             ),
         ),
         rule="the source's labels appear to be mixed up: infl looks like log real money",
     ),
 }
 
+
+def _entries() -> Iterator[tuple[str, tuple[Competition, tuple[Part, ...]]]]:
+    for name, competition in CATALOGUE.items():
+        yield name, (competition, competition.parts)
+        if len(competition.parts) > 1:
+            for part in competition.parts:
+                yield f"{name}/{part.group.name}", (competition, (part,))
+
+
 # Every name that can be run, with its competition and parts.
-ENTRIES = {
-    key: (competition, parts)
-    for name, competition in CATALOGUE.items()
-    for key, parts in [
-        (name, competition.parts),
-        *(
-            (f"{name}/{part.group.name}", (part,))
-            for part in competition.parts
-            if competition.parts[1:]
-        ),
-    ]
-}
+ENTRIES = dict(_entries())
 
 
 def load(name: str) -> Panel:
-    """A competition such as "m3", or one group of it such as "m3/monthly"."""
+    """Load a competition such as "m3", or one of its groups such as "m3/monthly"."""
     competition, parts = ENTRIES[name]
     tables = [part.read() for part in parts]
     table, sizes = pa.concat_tables(tables), [len(table) for table in tables]

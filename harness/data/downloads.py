@@ -1,4 +1,4 @@
-"""Data files: from the mirror, else from the cache, else from their pinned address."""
+"""Find data files in the mirror or the cache, or else download them from a pinned address."""
 
 import hashlib
 import logging
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+lazy import pooch
 
 from harness.errors import HarnessError
 from harness.files import cache_root, replacing
@@ -30,18 +31,16 @@ class Remote:
     @property
     def mirrored(self) -> Path | None:
         mirror = os.environ.get("HARNESS_MIRROR")
-        return (
-            path if mirror and (path := Path(mirror).expanduser() / self.name).is_file() else None
-        )
+        if mirror and (path := Path(mirror).expanduser() / self.name).is_file():
+            return path
+        return None
 
     @property
     def at_hand(self) -> bool:
         return bool(self.mirrored) or self.cached.is_file()
 
     def fetch(self) -> Path:
-        """The file on this machine, with its hash checked."""
-        import pooch
-
+        """Return the path of a local copy, after checking its hash."""
         if path := self.mirrored:
             if self.sha256 and pooch.file_hash(path) != self.sha256.lower():
                 raise HarnessError(
@@ -53,22 +52,12 @@ class Remote:
         downloader = pooch.HTTPDownloader(
             progressbar=sys.stderr.isatty(), chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS
         )
+        name, folder = self.cached.name, self.cached.parent
         try:
-            return Path(
-                pooch.retrieve(
-                    self.url,
-                    self.sha256,
-                    self.cached.name,
-                    self.cached.parent,
-                    downloader=downloader,
-                )
-            )
+            return Path(pooch.retrieve(self.url, self.sha256, name, folder, downloader=downloader))
         except (OSError, ValueError) as error:
-            cause = (
-                "it is not the file expected"
-                if "hash of downloaded" in str(error)
-                else _root_cause(error)
-            )
+            wrong_hash = "hash of downloaded" in str(error)
+            cause = "it is not the file expected" if wrong_hash else _root_cause(error)
             raise HarnessError(
                 f"Could not download {self.name}: {cause}. Get it from {self.url} and save it as "
                 f"{self.cached}, or as {self.name} in the folder that HARNESS_MIRROR names."
@@ -82,15 +71,12 @@ def _root_cause(error: BaseException) -> str:
 
 
 def converted(remotes: Sequence[Remote], convert: Callable[..., pa.Table]) -> pa.Table:
-    """`convert(*paths)`, done once and kept as Parquet while the files and our code last."""
+    """Return `convert(*paths)`. It is cached as Parquet until the files or our code change."""
     digest = hashlib.sha256(repr((remotes, convert.__name__)).encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
-    path = (
-        cache_root()
-        / "converted"
-        / f"{Path(remotes[0].name).stem}-{digest.hexdigest()[:16]}.parquet"
-    )
+    name = f"{Path(remotes[0].name).stem}-{digest.hexdigest()[:16]}.parquet"
+    path = cache_root() / "converted" / name
     try:
         return pq.ParquetFile(path, page_checksum_verification=True).read()
     except OSError, pa.ArrowInvalid:
@@ -107,5 +93,5 @@ def converted(remotes: Sequence[Remote], convert: Callable[..., pa.Table]) -> pa
         with replacing(path) as temporary:
             pq.write_table(table, temporary, write_page_checksum=True)
     except OSError:
-        pass  # a cache that cannot be written costs only time
+        pass  # Without a writable cache, we only have to convert again next time.
     return table

@@ -1,12 +1,13 @@
-"""The training part of a data set, for forecasting elsewhere or for hosting a competition."""
+"""Export the training part of a data set, to forecast elsewhere or to host a competition."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
+lazy import pandas as pd
 
 from harness.arrays import Ints
 from harness.data.panel import Group, Panel, ranges
@@ -14,41 +15,40 @@ from harness.data.windows import Windows
 from harness.errors import HarnessError
 from harness.files import replacing
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _OWN_COLUMNS = ("unique_id", "ds", "y", "step", "forecast", "group", "category")
 
 
 def write(windows: Windows, path: Path, overwrite: bool) -> tuple[Path, Path]:
-    """The histories, and beside them a template with a row for each forecast wanted."""
+    """Write the histories, and a template with one row for each forecast that is needed."""
     if path.suffix not in (".csv", ".parquet"):
         raise HarnessError(f"Cannot write {path}: its name must end in .csv or .parquet.")
-    files = {path: False, path.with_stem(f"{path.stem}-template"): True}
-    for file in files:
+    template = path.with_stem(f"{path.stem}-template")
+    for file in (path, template):
         if file.exists() and not overwrite:
             raise HarnessError(
                 f"{file} exists. Choose another --out, or replace it with --overwrite."
             )
     _check_names(windows.panel)
+    save = pyarrow.csv.write_csv if path.suffix == ".csv" else pq.write_table
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        for file, future in files.items():
-            parts = [_rows(windows, group, rows, future) for group, rows in windows.by_group()]
+        for file, future in ((path, False), (template, True)):
             with replacing(file) as temporary:
-                save = pyarrow.csv.write_csv if path.suffix == ".csv" else pq.write_table
-                save(pa.concat_tables(parts), temporary)
+                save(_table(windows, future), temporary)
     except OSError as error:
         raise HarnessError(f"Cannot write {path}: {error}. Choose another --out.") from error
-    return path, list(files)[1]
+    return path, template
 
 
 def long_table(panel: Panel) -> pd.DataFrame:
-    """All of it, laid out like an export."""
+    """Return the whole panel, test parts included, in the layout of an export."""
     _check_names(panel)
     whole = Windows(panel, np.arange(len(panel)), panel.lengths, np.ones(len(panel), np.int64))
-    parts = [_rows(whole, group, rows, future=False) for group, rows in whole.by_group()]
-    return pa.concat_tables(parts).to_pandas(date_as_object=False)
+    return _table(whole, future=False).to_pandas(date_as_object=False)
+
+
+def _table(windows: Windows, future: bool) -> pa.Table:
+    return pa.concat_tables(_rows(windows, *block, future) for block in windows.by_group())
 
 
 def _check_names(panel: Panel) -> None:
@@ -82,7 +82,7 @@ def _rows(windows: Windows, group: Group, rows: slice, future: bool) -> pa.Table
         if panel.categories.null_count < len(panel):
             columns["category"] = panel.categories.take(series)
     names, known, covariates = panel.covariates
-    first = len(names) - known if future else 0  # the future of a past covariate is held back
+    first = len(names) - known if future else 0  # Future values of past covariates stay hidden.
     for name, column in zip(names[first:], covariates[first:], strict=True):
         columns[name] = pa.array(column[where], from_pandas=True)
     return pa.table(columns)

@@ -1,4 +1,4 @@
-"""Forecasts made elsewhere, joined to a run's windows by id and time, never by row order."""
+"""Join forecasts made elsewhere to a run's windows, by id and time rather than by row order."""
 
 import hashlib
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from harness.data.protocol import Protocol
 from harness.data.readers import cells, dates, forecasts, layouts
 from harness.data.readers.options import Reading
 from harness.data.windows import Windows
-from harness.errors import HarnessError, some
+from harness.errors import HarnessError, plural, some
 
 COMPETITION = "competition"  # the source of an original entry
 
@@ -33,7 +33,7 @@ class Entry:
 
 
 def entrants(windows: Windows, protocol: Protocol) -> list[Entry]:
-    """The competition's original entries."""
+    """Return the competition's original entries."""
     name = windows.panel.name
     remote = catalogue.ENTRIES[name][0].entrants if name in catalogue.ENTRIES else None
     if remote is None:
@@ -59,14 +59,11 @@ def entrants(windows: Windows, protocol: Protocol) -> list[Entry]:
 
 
 def read(source: Any, windows: Windows, reading: Reading) -> list[Entry]:
-    """An entry for each method in a file or DataFrame, labelled by the file's name and its own."""
-    name = source.name if isinstance(source, Path) else "dataframe"
-    # Enough to tell two files of one name apart, without putting a path in a folder that is shared.
-    where = (
-        hashlib.sha256(bytes(source.resolve())).hexdigest()[:12]
-        if isinstance(source, Path)
-        else name
-    )
+    """Read one entry per method from a file or DataFrame. Labels start with the file's name."""
+    name = where = "dataframe"
+    if isinstance(source, Path):
+        # A hash tells two files of one name apart, and keeps private paths out of the run folder.
+        name, where = source.name, hashlib.sha256(bytes(source.resolve())).hexdigest()[:12]
     with readers.naming(source):
         table, models, notes = forecasts.long_form(
             cells.read(source), windows.panel, reading, windows.levels
@@ -80,9 +77,8 @@ def read(source: Any, windows: Windows, reading: Reading) -> list[Entry]:
                 _check_actuals(part["actual"].to_numpy()[kept], rows, steps, windows)
             for column, model in models.items():
                 values = np.full(windows.shape, np.nan)
-                for k, key in enumerate(
-                    key for key in part.column_names if key.partition(" ")[0] == column
-                ):
+                keys = [key for key in part.column_names if key.partition(" ")[0] == column]
+                for k, key in enumerate(keys):
                     values[rows, steps - 1, k] = part[key].to_numpy()[kept]
                 label = ":".join(filter(None, [name, method, model]))
                 entries.append(
@@ -92,7 +88,7 @@ def read(source: Any, windows: Windows, reading: Reading) -> list[Entry]:
 
 
 def _of_this_run(table: pa.Table, windows: Windows, notes: list[str]) -> tuple[pa.Table, Ints]:
-    """The rows whose ids the run has, and their series."""
+    """Keep the rows whose ids are in the run, and return the series of each."""
     series = pc.index_in(table["id"], windows.panel.ids).fill_null(-1).to_numpy().astype(np.int64)
     known = series >= 0
     extra = table["id"].filter(~known).unique().to_pylist()
@@ -115,7 +111,7 @@ def _methods(table: pa.Table) -> dict[str, Any]:
 def _locate(
     table: pa.Table, series: Ints, windows: Windows, reading: Reading, notes: list[str]
 ) -> tuple[Ints, Ints, Bools]:
-    """The window and step of the rows that this run asks for, and which rows those are."""
+    """Return the window and step of each row that this run needs, and a mask of those rows."""
     panel = windows.panel
     origins = _origins(table, series, windows, reading)
     rows = windows.find(series, origins)
@@ -123,8 +119,8 @@ def _locate(
     if not asked.any():
         ours = some(windows.origins[windows.series == series[0]].tolist()) or "none"
         raise HarnessError(
-            f"Series {table['id'][0]} is forecast from {origins[0]:,} values, and this run cuts "
-            f"it after {ours}. Run it under the protocol that the forecasts were made for."
+            f"Series {table['id'][0]} is forecast from {plural(origins[0], 'value')}, and this "
+            f"run cuts it after {ours}. Run it under the protocol that the forecasts were made for."
         )
     if not asked.all():
         notes.append(f"{np.count_nonzero(~asked):,} rows of other series or origins were ignored")
@@ -145,13 +141,12 @@ def _locate(
         raise HarnessError(
             f"It has more than one forecast for a step of {some(names)}. Remove the duplicates."
         )
-    horizons = np.array([group.horizon for group in panel.groups])[panel.group_codes[series]]
-    kept = asked & (steps <= horizons)
+    kept = asked & (steps <= panel.horizons[series])
     return rows[kept], steps[kept], kept
 
 
 def _origins(table: pa.Table, series: Ints, windows: Windows, reading: Reading) -> Ints:
-    """How many values each row was forecast from."""
+    """Return the number of values that each row was forecast from."""
     if "origin" in table.column_names:
         return _whole_numbers(table, "origin")
     if "cutoff" in table.column_names:
@@ -174,14 +169,14 @@ def _steps(
     reading: Reading,
     notes: list[str],
 ) -> Ints:
-    """How far ahead each row is: by its time, else by its step, else by its place in order."""
+    """Return each row's step ahead, from its time, or else its step column, or else its order."""
     timed, asked = "time" in table.column_names, rows >= 0
     positions = _positions(table, "time", series, windows, reading) if timed else None
     if positions is not None:
         steps = positions - origins + 1
         if windows.panel.has_times or steps[asked].min() == 1:
             return steps
-        # The data have only positions, so counting from the origin or from 0 is as good.
+        # The data have no times, so we also accept counting from the origin or from 0.
         if positions[asked].min() == 0:
             return positions + 1
         if steps[asked].min() == 0:
@@ -194,9 +189,9 @@ def _steps(
     notes.append(f"its steps are taken in {'date' if timed else 'row'} order within each series")
     times = [_stamps(table, "time", reading.date_format).instants] if timed else []
     order = np.lexsort([*times, rows])
-    # A repeated row would push every later forecast a step on.
-    for instants in times:
-        ordered = instants[order]
+    # A repeated row would shift every later forecast by one step.
+    if timed:
+        ordered = times[0][order]
         repeats = (ordered[1:] == ordered[:-1]) & (np.diff(rows[order]) == 0) & asked[order][1:]
         if repeats.any():
             names = table["id"].take(order[1:][repeats]).unique().to_pylist()
@@ -227,9 +222,9 @@ def _whole_numbers(table: pa.Table, column: str) -> Ints:
 def _positions(
     table: pa.Table, column: str, series: Ints, windows: Windows, reading: Reading
 ) -> Ints | None:
-    """Where in its series each row's time falls, from 0. None for dates, if the data have none."""
+    """Return each row's position in its series, from 0, or None if only the rows have dates."""
     panel = windows.panel
-    numbered = panel.calendars[0].unit == "number"  # where 20011 is no quarter of 2001
+    numbered = panel.calendars[0].unit == "number"  # Then 20011 does not mean 2001 Q1.
     stamps = _stamps(table, column, dates.NUMBER if numbered else reading.date_format)
     dated = stamps.local.dtype.kind == "M"
     positions = np.empty(len(series), dtype=np.int64)
@@ -245,7 +240,7 @@ def _positions(
         positions[own], off = np.divmod(
             calendar.ticks(stamps.take(own)) - panel.starts[series[own]], calendar.step
         )
-        # A quarter may go by its first month or its last.
+        # A quarter may be labelled with its first month or its last.
         if off.any() and calendar.unit != "month":
             raise HarnessError(
                 f"The {column} {stamps.local[own][off.argmax()]} is out of step with the data, "
@@ -255,12 +250,12 @@ def _positions(
 
 
 def _check_actuals(given: Floats, rows: Ints, steps: Ints, windows: Windows) -> None:
-    """A frame that carries the actuals shows whether it was joined rightly."""
+    """Compare the file's actuals with ours, to check that its rows were joined correctly."""
     ours = windows.panel.values[windows.cuts[rows] + steps - 1]
     both = ~np.isnan(given) & ~np.isnan(ours)
     if not both.any():
         return
-    # Loose enough for actuals that were rounded, or a few that were revised.
+    # The tolerances allow for rounded actuals, and for a few revised ones.
     differs = np.abs(given - ours) > 0.01 * (np.abs(ours) + np.abs(ours[both]).mean())
     if differs[both].mean() > 0.05:
         at = int(differs.argmax())

@@ -1,4 +1,4 @@
-"""A data set in memory: series of any length, end to end in one array."""
+"""A data set in memory. Its series can have any length, and are concatenated in one array."""
 
 import hashlib
 from collections.abc import Sequence
@@ -23,12 +23,12 @@ class Group:
     name: str
     horizon: int  # 0 until the user gives one, for data with no test part of their own
     period: int
-    mase_lag: int  # 0 means the period, whatever the user makes that
+    mase_lag: int  # 0 means the period, even if the user changes it
 
 
-class Covariates(NamedTuple):
+class CovariateColumns(NamedTuple):
     names: tuple[str, ...] = ()
-    known: int = 0  # the last so many are known in advance
+    known: int = 0  # how many of them, at the end, are known in advance
     columns: Sequence[Floats] = ()  # each laid out like the panel's values
 
 
@@ -45,7 +45,7 @@ class Panel:
     offsets: Ints
     calendars: tuple[Calendar, ...] = ()  # one per group; with none, time counts from 1
     starts: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # each first value's tick
-    covariates: Covariates = field(default_factory=Covariates)
+    covariates: CovariateColumns = field(default_factory=CovariateColumns)
     notes: tuple[str, ...] = ()  # what was inferred in reading it, and the rules that go with it
 
     def __post_init__(self) -> None:
@@ -61,11 +61,16 @@ class Panel:
         return np.diff(self.offsets)
 
     @property
+    def horizons(self) -> Ints:
+        """The horizon of each series."""
+        return np.array([group.horizon for group in self.groups])[self.group_codes]
+
+    @property
     def has_times(self) -> bool:
         return self.calendars[0].unit != "position"
 
     def take(self, series: Ints, lengths: Ints | None = None) -> Panel:
-        """Those series, in ascending order, cut to `lengths`. Groups left empty are dropped."""
+        """Select series (in ascending order) and cut them to `lengths`. Drop empty groups."""
         lengths, starts = self.lengths[series] if lengths is None else lengths, self.offsets[series]
         kept, codes = np.unique(self.group_codes[series], return_inverse=True)
         columns = [gather(column, starts, lengths) for column in self.covariates.columns]
@@ -83,7 +88,7 @@ class Panel:
         )
 
     def stamps(self, code: int, series: Ints, positions: Ints) -> Any:
-        """The dates, or numbers, of the values at `positions` in some series of one group."""
+        """Return the time stamps of the values at `positions` in some series of one group."""
         calendar = self.calendars[code]
         ticks, where = np.unique(
             self.starts[series] + positions * calendar.step, return_inverse=True
@@ -92,7 +97,7 @@ class Panel:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the data, whatever file they came from."""
+        """A hash of the data. It does not depend on the file that they came from."""
         about = ([group.name for group in self.groups], self.calendars, self.covariates[:2])
         digest = hashlib.sha256(repr(about).encode())
         for text in (self.ids, self.categories):
@@ -103,11 +108,8 @@ class Panel:
         for column in (self.values, *self.covariates.columns):
             for block in np.array_split(column, len(column) // 2**16 + 1):
                 missing = np.isnan(block)  # NaN has many bit patterns
-                digest.update(
-                    np.ascontiguousarray(
-                        np.where(missing, np.nan, block) if missing.any() else block
-                    ).data
-                )
+                canonical = np.where(missing, np.nan, block) if missing.any() else block
+                digest.update(np.ascontiguousarray(canonical).data)
         return digest.hexdigest()[:32]
 
 
@@ -116,17 +118,17 @@ def offsets_of(lengths: Ints | Sequence[int]) -> Ints:
 
 
 def unnest(column: pa.ChunkedArray) -> tuple[Ints, Any]:
-    """The lengths of a column's lists, and their values end to end."""
+    """Return the lengths of a column's lists, and their concatenated values."""
     return pc.list_value_length(column).to_numpy(), pc.list_flatten(column).to_numpy()
 
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:
-    """range(start, start + length) for each pair, end to end."""
+    """Concatenate range(start, start + length) for each pair."""
     offsets = offsets_of(lengths)
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
 
 
 def gather(values: Floats, starts: Ints, lengths: Ints) -> Floats:
-    """A copy of the given stretches of `values`, end to end."""
+    """Concatenate the given slices of `values` into a new array."""
     bounds = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
     return np.concatenate([values[:0], *(values[a:b] for a, b in bounds)])

@@ -3,6 +3,7 @@
 import hashlib
 import operator
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from harness.arrays import Bools, as_levels
 from harness.data.limits import LONGEST_HORIZON
-from harness.data.panel import Panel, ranges
+from harness.data.panel import Group, Panel, ranges
 from harness.data.windows import Windows
 from harness.errors import HarnessError, unknown, whole_number
 
@@ -35,18 +36,10 @@ class Protocol:
     windows: Any = None  # [start, origin] pairs: the history is values[start:origin]
 
     def __post_init__(self) -> None:
-        for name in (
-            "horizon",
-            "period",
-            "mase_lag",
-            "origins",
-            "stride",
-            "window",
-            "limit",
-            "seed",
-        ):
-            if (value := getattr(self, name)) is not None or name == "seed":
-                object.__setattr__(self, name, whole_number(name, value, least=name != "seed"))
+        for name in ("horizon", "period", "mase_lag", "origins", "stride", "window", "limit"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(name, value))
+        object.__setattr__(self, "seed", whole_number("seed", self.seed, least=0))
         object.__setattr__(self, "validate", bool(self.validate))
         object.__setattr__(
             self, "quantiles", as_levels(() if self.quantiles is None else self.quantiles).tolist()
@@ -61,25 +54,25 @@ class Protocol:
             object.__setattr__(self, "windows", _as_windows(self.windows))
 
     def effective(self, panel: Panel) -> Protocol:
-        """Without the options that change nothing for this data set."""
+        """Return a copy without the options that change nothing for this data set."""
+
+        def unless_default(value: int | None, default: Callable[[Group], int]) -> int | None:
+            return None if all(default(group) == value for group in panel.groups) else value
+
+        stride = unless_default(self.stride, lambda g: self.horizon or g.horizon)
         return replace(
             self,
-            horizon=None if all(g.horizon == self.horizon for g in panel.groups) else self.horizon,
-            period=None if all(g.period == self.period for g in panel.groups) else self.period,
-            mase_lag=None
-            if all((g.mase_lag or self.period or g.period) == self.mase_lag for g in panel.groups)
-            else self.mase_lag,
+            horizon=unless_default(self.horizon, lambda g: g.horizon),
+            period=unless_default(self.period, lambda g: g.period),
+            mase_lag=unless_default(self.mase_lag, lambda g: g.mase_lag or self.period or g.period),
             origins=None if self.origins == 1 else self.origins,
-            stride=None
-            if self.origins == 1
-            or all((self.horizon or g.horizon) == self.stride for g in panel.groups)
-            else self.stride,
+            stride=None if self.origins == 1 else stride,
             limit=self.limit if self.limit and self.limit < len(panel) else None,
             targets=None if self.targets is None else _as_targets(self.targets, panel),
         )
 
     def suffix(self) -> str:
-        """The options that are not the default, for a folder's name."""
+        """Spell out the options that differ from their defaults, for a folder's name."""
         given = {key: value for key, value in vars(self).items() if value}
         if self.quantiles:
             levels = "_".join(map(str, self.quantiles))
@@ -96,7 +89,7 @@ def _digest(value: object) -> str:
 
 
 def _as_windows(given: Any) -> list[list[int]]:
-    """From origins, or (start, origin) pairs."""
+    """Convert a list of origins or of (start, origin) pairs to sorted pairs."""
     try:
         pairs = [(0, each) if np.ndim(each) == 0 else each for each in given]
         listed = [[operator.index(start), operator.index(origin)] for start, origin in pairs]
@@ -112,7 +105,7 @@ def _as_windows(given: Any) -> list[list[int]]:
 
 
 def _as_targets(given: Any, panel: Panel) -> list[str]:
-    """The ids, in the panel's order."""
+    """Return the ids of the targets, in the panel's order."""
     ids = panel.ids.to_pylist()
     if isinstance(given, str) and given not in ids:
         given = [part.strip() for part in given.split(",")]
@@ -125,9 +118,9 @@ def _as_targets(given: Any, panel: Panel) -> list[str]:
 
 
 def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
-    """The windows to forecast, and counts of those that the data leave undefined, by cause."""
+    """Return the windows to forecast, and the number left out for each reason."""
     if protocol.limit:
-        # Taking turns among the groups keeps each of them in a trial run.
+        # Take series from each group in turn, so that a small run includes every group.
         turn = np.arange(len(panel)) - np.searchsorted(panel.group_codes, panel.group_codes)
         panel = panel.take(np.sort(np.argsort(turn, kind="stable")[: protocol.limit]))
     if protocol.targets:  # the other series of their groups stay, as predictors
@@ -148,16 +141,15 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
             if horizon
             else f"{panel.name} has no test part of its own. Give its length with --horizon."
         )
-    horizons = np.array([group.horizon for group in groups])[panel.group_codes]
+    official, panel = panel.horizons, replace(panel, groups=groups)
+    horizons = panel.horizons
     # A shorter horizon keeps a competition's own origin; a longer one has to move it back.
-    official = np.array([group.horizon for group in panel.groups])[panel.group_codes]
     last = panel.lengths - np.maximum(horizons, official)
     count = protocol.origins or 1
     strides = np.full_like(horizons, protocol.stride) if protocol.stride else horizons
     if count > panel.lengths.max():
         raise HarnessError(f"No series has room for {count:,} origins. Give fewer with --origins.")
-    panel = replace(panel, groups=groups)
-    if protocol.validate:  # drop every value that the run proper would score
+    if protocol.validate:  # Drop every value that the real run would score.
         first = last - (count - 1) * strides
         panel = panel.take(np.arange(len(panel)), np.maximum(first, 0))
         last = first - horizons
@@ -189,11 +181,13 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
         np.count_nonzero((before > 0) & (after == 0))
     )
     if not (usable := (before > 0) & (after > 0)).any():
+        validating = " with --validate" if protocol.validate else ""
+        other_fix = " or --window" if protocol.window else ""
+        if protocol.windows:
+            other_fix = " or earlier windows"
         raise HarnessError(
             f"No series of {panel.name} has both a history and a test value at horizon "
-            f"{horizons.min()}{' with --validate' * protocol.validate}. Give a shorter --horizon"
-            f"{' or --window' * bool(protocol.window)}"
-            f"{' or earlier windows' * bool(protocol.windows)}."
+            f"{horizons.min()}{validating}. Give a shorter --horizon{other_fix}."
         )
     return windows if usable.all() else windows.only(usable), dict(+left_out)
 

@@ -1,4 +1,4 @@
-"""Whatever a user names as data: a competition, a card, a file or a DataFrame."""
+"""Load whatever a user names as data: a competition, a card, a file or a DataFrame."""
 
 import os
 from pathlib import Path
@@ -26,19 +26,17 @@ def load(data: Any, reading: dict[str, Any]) -> Panel:
 
 
 def remotes(data: Any, entrants: bool = True) -> list[Remote]:
-    """The files that running on `data` may download."""
+    """List the files that a run on `data` may download."""
     found = _find(data)
     if isinstance(found, str):
         competition, parts = catalogue.ENTRIES[found]
-        return [
-            *(file for part in parts for file in part.files),
-            *filter(None, [competition.entrants] * entrants),
-        ]
+        files = [file for part in parts for file in part.files]
+        return [*files, competition.entrants] if entrants and competition.entrants else files
     return [found.source] if isinstance(found, Card) and isinstance(found.source, Remote) else []
 
 
 def _find(data: Any) -> Any:
-    """A name in the catalogue, a Card, a Path, or the object itself."""
+    """Resolve `data` to a name in the catalogue, a Card or a Path. Other objects pass through."""
     if not isinstance(data, str | os.PathLike):
         return data
     known, path = cards.in_workspace(), Path(data).expanduser()
@@ -48,7 +46,7 @@ def _find(data: Any) -> Any:
         return data.lower()
     if data in known:
         return cards.read(known[str(data)])
-    if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+    if path.exists():
         return cards.read(path) if path.suffix == ".toml" else path
     if path.suffix or not isinstance(data, str):
         raise no_file(path)

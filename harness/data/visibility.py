@@ -1,8 +1,8 @@
 """What a forecast may see of the other series of its group.
 
-Where there are times, that is nothing later than its cutoff. Where there are none, as in most
-competitions, each series is cut as far before its own last origin as the forecast's is. No test
-part of the last origin is ever seen.
+If the data have times, a forecast sees nothing later than its cutoff. Most competitions have no
+times. There, a forecast made k steps before its series' last origin sees every other series up to
+k steps before that series' last origin. The test part after the last origin is always hidden.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from harness.data.windows import Windows
 
 
 def moments(windows: Windows, rows: Ints) -> Iterator[Ints]:
-    """The rows, in sets that see the same."""
+    """Split the rows into sets whose forecasts may see the same data."""
     spans = np.zeros_like(rows) if windows.spans is None else windows.spans[rows]
     keys = np.stack([spans, _ticks(windows, rows), windows.group_codes[rows]])
     order = np.lexsort(keys)
@@ -25,7 +25,7 @@ def moments(windows: Windows, rows: Ints) -> Iterator[Ints]:
 
 
 def seen_from(windows: Windows, row: int) -> Windows:
-    """A window for each series of which the one at `row` may see something, its own included."""
+    """Return what the forecast at `row` may see: one window per visible series, its own too."""
     panel = windows.panel
     ends = windows.ends
     [tick] = _ticks(windows, np.array([row]))
@@ -42,7 +42,7 @@ def seen_from(windows: Windows, row: int) -> Windows:
 
 
 def _ticks(windows: Windows, rows: Ints) -> Ints:
-    """Each cutoff on its group's clock; without times, counted from the series' last origin."""
+    """Return each cutoff as a tick. Without times, count from the series' last origin."""
     panel, series, origins = windows.panel, windows.series[rows], windows.origins[rows]
     if not panel.has_times:
         return origins - windows.ends[series]
@@ -51,7 +51,7 @@ def _ticks(windows: Windows, rows: Ints) -> Ints:
 
 
 def predictors_of(windows: Windows, code: int) -> Ints:
-    """The series of a group, if the run names targets and they can be laid side by side."""
+    """Return a group's series, if the run names targets and the series can be aligned."""
     panel = windows.panel
     if not windows.has_targets:
         return np.empty(0, np.int64)
@@ -61,7 +61,7 @@ def predictors_of(windows: Windows, code: int) -> Ints:
 
 
 def beside(panel: Panel, others: Ints, series: int, start: int, origin: int) -> Floats:
-    """A column for each of the `others`, with its latest value at each time of one history."""
+    """Return a column for each of `others`, with its latest value at each time in a history."""
     step = panel.calendars[panel.group_codes[series]].step
     positions = (
         np.arange(start, origin)[:, None] + (panel.starts[series] - panel.starts[others]) // step

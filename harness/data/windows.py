@@ -17,7 +17,7 @@ _BLOCK_VALUES = 1 << 19
 
 @dataclass(frozen=True)
 class Windows:
-    """Everything downstream knows a window by its row here. Rows go by group, series and origin."""
+    """A window is identified by its row. Rows are sorted by group, series and origin."""
 
     panel: Panel
     series: Ints  # positions in the panel
@@ -25,7 +25,7 @@ class Windows:
     numbers: Ints  # which of the protocol's origins each is, from 1 for the earliest
     spans: Ints | None = None  # methods see at most this many of the latest values
     levels: tuple[float, ...] = ()  # of the quantiles wanted
-    # By series: how many of its values a forecast of another may ever see.
+    # For each series, the most values that a forecast of another series may see.
     ends: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     has_targets: bool = False
 
@@ -42,7 +42,7 @@ class Windows:
 
     @cached_property
     def lengths(self) -> Ints:
-        """Of the histories that methods see."""
+        """The lengths of the histories that methods see."""
         return self.origins if self.spans is None else np.minimum(self.origins, self.spans)
 
     @cached_property
@@ -65,7 +65,7 @@ class Windows:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Of a method's forecasts: by window and step, the point and then the quantiles."""
+        """The shape of a method's forecasts: windows, steps, and the point plus quantiles."""
         return len(self), self.longest_horizon, 1 + len(self.levels)
 
     def by_group(self) -> Iterator[tuple[Group, slice]]:
@@ -75,7 +75,7 @@ class Windows:
                 yield group, slice(edges[code], edges[code + 1])
 
     def blocks(self, whole_histories: bool = False) -> Iterator[tuple[Group, slice]]:
-        """Each group's rows, in pieces small enough to hold their test parts or histories."""
+        """Yield each group's rows in blocks whose test parts or histories fit in the cache."""
         for group, rows in self.by_group():
             width = int(self.origins[rows].mean()) if whole_histories else group.horizon
             size = max(_BLOCK_VALUES // max(width, 1), 1)
@@ -83,17 +83,17 @@ class Windows:
                 yield group, slice(start, min(start + size, rows.stop))
 
     def histories(self, rows: Ints, column: Floats | None = None) -> tuple[Floats, Ints]:
-        """A copy of each history, end to end, and their offsets; or of a covariate's `column`."""
+        """Return the concatenated histories (or a covariate's `column`), and their offsets."""
         lengths, values = self.lengths[rows], self.panel.values if column is None else column
         return gather(values, self.cuts[rows] - lengths, lengths), offsets_of(lengths)
 
     def actuals(self, rows: slice, horizon: int, steps: slice = slice(None)) -> Floats:
-        """The values after each origin, a row per window."""
+        """Return the values after each origin, with one row per window."""
         ahead = np.lib.stride_tricks.sliding_window_view(self.panel.values, horizon)
         return ahead[self.cuts[rows], steps]
 
     def find(self, series: Ints, origins: Ints) -> Ints:
-        """The rows of the windows with these series and origins, or -1."""
+        """Return the rows with these series and origins, or -1 where there is none."""
         span = int(self.origins.max()) + 2
         keys = self.series * span + self.origins
         wanted = series * span + origins.clip(0, span - 1)
@@ -113,7 +113,7 @@ class Windows:
     def observed(self) -> tuple[Ints, Ints]:
         """The number of values that are not missing in each history, and in each test part."""
         missing = np.flatnonzero(np.isnan(self.panel.values))
-        horizons = np.array([group.horizon for group in self.panel.groups])[self.group_codes]
+        horizons = self.panel.horizons[self.series]
         edges = np.stack([self.cuts - self.lengths, self.cuts, self.cuts + horizons])
         before, after = np.diff(edges - np.searchsorted(missing, edges), axis=0)
         return before, after

@@ -1,4 +1,4 @@
-"""A user's file or DataFrame, as a panel: cells, then columns' roles, then regular series."""
+"""Read a file or DataFrame as a panel: read the cells, find each column's role, build series."""
 
 import csv
 import zipfile
@@ -15,6 +15,8 @@ from harness.data.readers import cells, layouts, tsf
 from harness.data.readers.options import Reading
 from harness.errors import HarnessError
 
+_READ_ERRORS = (OSError, ValueError, KeyError, csv.Error, zipfile.BadZipFile, pa.ArrowException)
+
 
 def read(data: Any, reading: Reading) -> Panel:
     """`data` is a Path or a DataFrame."""
@@ -24,28 +26,21 @@ def read(data: Any, reading: Reading) -> Panel:
             return tsf.read(name, data, reading)
         panel = layouts.to_panel(name, cells.read(data, reading.sheet), reading)
     pa.default_memory_pool().release_unused()
-    # DataFrames have no name to keep their runs apart by.
-    return (
-        panel if isinstance(data, Path) else replace(panel, name=f"{name}-{panel.fingerprint[:8]}")
-    )
+    if isinstance(data, Path):
+        return panel
+    # A DataFrame has no name, so its hash keeps its runs apart from those of other DataFrames.
+    return replace(panel, name=f"{name}-{panel.fingerprint[:8]}")
 
 
 @contextmanager
 def naming(data: Any) -> Iterator[None]:
-    """Put the file's name in front of whatever goes wrong in reading it."""
+    """Add the file's name to any error that is raised while reading it."""
     where = data if isinstance(data, Path) else "The DataFrame"
     try:
         yield
     except HarnessError as error:
         raise HarnessError(f"{where}: {error}") from None
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        csv.Error,
-        zipfile.BadZipFile,
-        pa.ArrowException,
-    ) as error:
+    except _READ_ERRORS as error:
         raise HarnessError(
             f"{where} cannot be read: {error}. Check that it is whole, "
             "and of the type that its name says."

@@ -1,7 +1,7 @@
-"""From observations in any order to regular series.
+"""Assemble regular series from observations in any order.
 
-Tables of 100 million rows come through here, so the rows come in batches, which threads share;
-ids and times are looked at once per distinct value, and only small codes are kept per row.
+A table may have 100 million rows, so threads process it in batches. Each distinct id and time is
+parsed once, and each row keeps only small integer codes.
 """
 
 from collections.abc import Sequence
@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from harness.arrays import Bools, Floats, Ints
 from harness.data import calendar, limits
 from harness.data.calendar import Calendar, Stamps
-from harness.data.panel import ALL, Covariates, Group, Panel, offsets_of, ranges
+from harness.data.panel import ALL, CovariateColumns, Group, Panel, offsets_of, ranges
 from harness.data.readers import dates
 from harness.data.readers.options import Reading
-from harness.errors import HarnessError, some
+from harness.errors import HarnessError, plural, some
 from harness.threads import in_threads
 
 _SAMPLED_SERIES = 200
@@ -26,7 +26,7 @@ _SAMPLED_SERIES = 200
 
 @dataclass
 class Batch:
-    """Rows in runs that each belong to one series."""
+    """A batch of rows. A run is a stretch of consecutive rows from one series."""
 
     ids: pa.Array  # text
     id_codes: Any  # per run: positions in `ids`, each of which is used
@@ -46,7 +46,7 @@ class _Coded:
     columns: list[Floats]
 
     def only(self, wanted: Bools) -> _Coded:
-        """The runs of the series that `wanted` marks."""
+        """Keep the runs of the series that `wanted` marks."""
         runs = np.flatnonzero(wanted[self.series])
         rows = ranges(offsets_of(self.lengths)[runs], self.lengths[runs])
         columns = [column[rows] for column in self.columns]
@@ -59,7 +59,7 @@ class _Coded:
 
 
 def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
-    """Empties `batches`, to free each as soon as it is used."""
+    """Build the panel. This empties `batches`, so that each is freed as soon as it is used."""
     batches[:] = [batch for batch in batches if len(batch.time_codes)]
     if not batches:
         raise HarnessError("It has no values.")
@@ -74,13 +74,10 @@ def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
             f"Every series needs a group in {reading.group_column!r}, other than {ALL!r}."
         )
 
-    # Sorted, so that the order of the rows makes no difference; by length, to put T9 before T10.
+    # Sort so that row order does not matter. Sorting by length first puts T9 before T10.
     keys = pa.table({"group": groups, "length": pc.binary_length(ids), "id": ids})
-    order = (
-        pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names])
-        .to_numpy()
-        .astype(np.int64)
-    )
+    ascending = [(key, "ascending") for key in keys.column_names]
+    order = pc.sort_indices(keys, ascending).to_numpy().astype(np.int64)
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order))
     ids, groups = ids.take(order), groups.take(order).dictionary_encode()
@@ -105,47 +102,43 @@ def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
     placer.allocate()
     for part, found in zip(parts, calendars, strict=True):
         placer.place(part, found)
+    placer.mark_gaps()
     placer.check_frequencies(calendars, group_codes)
 
+    by_group = dict(zip(groups.dictionary.to_pylist(), calendars, strict=True))
     notes = [
-        f"{f'{group}: ' * (group != ALL)}{found}"
-        for group, found in zip(groups.dictionary.to_pylist(), calendars, strict=True)
+        str(found) if group == ALL else f"{group}: {found}" for group, found in by_group.items()
     ]
     if placer.inserted:
         notes.append(f"{placer.inserted:,} skipped times are missing values")
-    # A slip in one row's id splits a series, which leaves the pieces with fewer rows.
-    if np.ptp(placer.counts) and (twins := _lookalikes(ids)):
-        notes.append(f"{some(twins)} look alike, but are read as different series")
+    # A typo in one row's id splits a series in two, and both parts then have fewer rows.
+    if np.ptp(placer.counts) and (similar := _lookalikes(ids)):
+        notes.append(f"{some(similar)} look alike, but are read as different series")
     target, *covariates = placer.columns
     return Panel(
         name=name,
-        groups=tuple(
-            Group(group, 0, found.period, 0)
-            for group, found in zip(groups.dictionary.to_pylist(), calendars, strict=True)
-        ),
+        groups=tuple(Group(group, 0, found.period, 0) for group, found in by_group.items()),
         ids=ids,
-        categories=labels["category"].take(order)
-        if "category" in labels
-        else pa.nulls(len(ids), pa.string()),
+        categories=labels.get("category", pa.nulls(len(ids), pa.string())).take(order),
         group_codes=group_codes,
         values=target,
         offsets=placer.offsets,
         calendars=tuple(calendars),
         starts=placer.first,
-        covariates=Covariates(reading.covariates, len(reading.known_covariates), covariates),
+        covariates=CovariateColumns(reading.covariates, len(reading.known_covariates), covariates),
         notes=tuple(notes),
     )
 
 
 def _distinct(arrays: Sequence[pa.Array]) -> tuple[pa.Array, list[Ints]]:
-    """The distinct values of all the arrays, and each array as positions among them."""
+    """Return the distinct values of all the arrays, and each array as positions among them."""
     encoded = pa.concat_arrays(arrays).dictionary_encode()
     edges = offsets_of([len(array) for array in arrays])[1:-1]
     return encoded.dictionary, np.split(encoded.indices.to_numpy().astype(np.int64), edges)
 
 
 def _lookalikes(ids: pa.Array) -> list[str]:
-    """The ids that differ from another only in case, in width or by a final stop."""
+    """List the ids that differ from another only in case, character width or a final dot."""
     plain = ids if pc.all(pc.string_is_ascii(ids)).as_py() else pc.utf8_normalize(ids, "NFKC")
     codes = pc.utf8_rtrim(pc.utf8_lower(plain), ".").dictionary_encode().indices.to_numpy()
     shared = np.flatnonzero(np.bincount(codes)[codes] > 1)
@@ -167,7 +160,7 @@ def _label_series(key: str, ids: pa.Array, id_codes: list[Ints], batches: list[B
 
 
 def _infer_calendar(batches: list[_Coded], stamps: Stamps, members: Bools) -> Calendar:
-    """From the gaps within a sample of the series. The rest are held to it as they are placed."""
+    """Infer the calendar from a sample of the series. `_Placer` checks the others against it."""
     candidates = np.flatnonzero(members)
     sampled = np.zeros(len(members), dtype=bool)
     sampled[candidates[:: -(-len(candidates) // _SAMPLED_SERIES)]] = True
@@ -179,7 +172,7 @@ def _infer_calendar(batches: list[_Coded], stamps: Stamps, members: Bools) -> Ca
     follows = (np.diff(series[order]) == 0) & (np.diff(which) != 0)
     found = calendar.infer(stamps.take(used), which[:-1][follows], which[1:][follows])
     has_days_off = found.unit == "day" and "0" in found.weekdays
-    if has_days_off and members.sum() > sampled.sum():  # the rest may work on other days
+    if has_days_off and members.sum() > sampled.sum():  # The others may use other days.
         rest = np.concatenate([batch.stamps[np.unique(batch.time_codes)] for batch in batches])
         if not np.is_busday(stamps.local[rest].astype("M8[D]"), found.weekdays).all():
             found = Calendar("day", found.step)
@@ -213,7 +206,9 @@ class _Placer:
             np.add.at(self.counts, batch.series, batch.lengths)
         members = last >= self.first
         self.lengths[members] = (last[members] - self.first[members]) // found.step + 1
-        for batch in batches if len(np.unique(ticks % found.step)) > 1 else ():
+        if len(np.unique(ticks % found.step)) == 1:  # then no stamp can be out of step
+            return
+        for batch in batches:
             firsts = self.first[batch.series].repeat(batch.lengths)
             off = (batch.per_row(ticks) - firsts) % found.step
             if off.any():
@@ -229,8 +224,9 @@ class _Placer:
             worst = int(added.argmax())
             raise HarnessError(
                 f"Skipped times would become {self.inserted:,} missing values, {added[worst]:,} of "
-                f"them in series {self.ids[worst]}, which has {self.counts[worst]:,} rows. "
-                "Look for a mistyped date, or resample the series."
+                f"them in series {self.ids[worst]}, which has "
+                f"{plural(self.counts[worst], 'row')}. Look for a mistyped date, or resample the "
+                "series."
             )
         limits.check_lengths(self.ids, self.lengths)
         self.offsets = offsets_of(self.lengths)
@@ -270,10 +266,13 @@ class _Placer:
                         f"tells series apart with --id-column.{clocks}"
                     )
 
+    def mark_gaps(self) -> None:
+        if self.inserted:
+            for column in self.columns:
+                column[~self.filled] = np.nan
+
     def check_frequencies(self, calendars: list[Calendar], group_codes: Ints) -> None:
-        """Finish by marking the gaps; but a yearly series among monthly ones has none."""
-        for column in self.columns if self.inserted else ():
-            column[~self.filled] = np.nan
+        """Refuse a series of a lower frequency, such as a yearly one among monthly ones."""
         for series in np.flatnonzero((self.counts >= 6) & (self.lengths >= 2 * self.counts - 1)):
             gaps = np.diff(
                 np.flatnonzero(self.filled[self.offsets[series] : self.offsets[series + 1]])

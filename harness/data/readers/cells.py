@@ -1,4 +1,4 @@
-"""A file or a DataFrame as a table with named columns. The cells of CSV and xlsx stay text."""
+"""Read a file or DataFrame as a table with named columns. Cells of CSV and xlsx stay text."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+lazy import pandas as pd
 
 from harness.arrays import Ints
 from harness.data.readers import dates, text
@@ -23,7 +24,7 @@ BATCH_ROWS = 1 << 19
 class Cells:
     table: pa.Table  # only its first rows, if there is a `stream`
     delimiter: str | None = None
-    # Yields the named columns in batches, the second argument's as codes where that is quicker.
+    # Yields the named columns in batches. Those in the second argument may be dictionary-encoded.
     stream: Callable[[list[str], list[str]], Iterator[pa.Table]] | None = None
 
     def whole(self) -> pa.Table:
@@ -52,8 +53,6 @@ def read(data: Any, sheet: str | None = None) -> Cells:
 
 
 def _from_frame(data: Any) -> pa.Table:
-    import pandas as pd
-
     if isinstance(data, pd.Series):
         data = data.to_frame(data.name if data.name is not None else "y")
     if not isinstance(data, pd.DataFrame):
@@ -88,10 +87,10 @@ def _from_frame(data: Any) -> pa.Table:
 
 
 def _from_parquet(path: Path) -> Cells:
-    """Read batch by batch: a data set scan runs far ahead of its reader, and fills memory."""
+    """Read one batch at a time, because Arrow's dataset scanner reads ahead and fills memory."""
     found = sorted(path.rglob("*")) if path.is_dir() else [path]
     parts = {file: file.relative_to(path).parts for file in found if file.is_file()}
-    # Folders named unique_id=007 stand for a column, of text.
+    # A folder named like unique_id=007 stands for a text column.
     files = {
         file: {
             key: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
@@ -126,18 +125,20 @@ def _from_parquet(path: Path) -> Cells:
 def _batches(
     file: Path, columns: list[str] | None, coded: list[str], rows: int
 ) -> Iterator[pa.Table]:
-    """Those of the columns that the file has, and its index."""
+    """Yield batches with the file's index and whichever of `columns` it has."""
     own, start = pq.read_schema(file).names, 0
     with pq.ParquetFile(
         file,
         read_dictionary=[name for name in coded if name in own],
         pre_buffer=False,
         page_checksum_verification=True,
-        coerce_int96_timestamp_unit="us",  # as nanoseconds, Spark's dates before 1677 wrap round
+        coerce_int96_timestamp_unit="us",  # In nanoseconds, Spark's dates before 1677 overflow.
     ) as source:
         index = _range_index(source)
         for batch in source.iter_batches(rows, columns=[n for n in columns or own if n in own]):
-            table = pa.Table.from_batches([batch])  # pa.table would tie its columns' memory
+            table = pa.Table.from_batches(
+                [batch]
+            )  # With pa.table, columns are freed only together.
             table = _without_views(_periods_as_dates(table))
             for name, values in index.items():
                 table = table.add_column(0, name, [values[start : start + len(table)]])
@@ -146,7 +147,7 @@ def _batches(
 
 
 def _range_index(source: pq.ParquetFile) -> dict[str, Ints]:
-    """pandas keeps an evenly spaced index, such as years or ids, in the metadata alone."""
+    """Read a RangeIndex, such as years or ids, which pandas stores only in the metadata."""
     schema = source.schema_arrow
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and index["name"] not in schema.names:
@@ -158,7 +159,7 @@ def _range_index(source: pq.ParquetFile) -> dict[str, Ints]:
 
 
 def _without_views(table: pa.Table) -> pa.Table:
-    """Polars keeps text as views, which few of Arrow's functions take."""
+    """Convert Polars' string views to strings, because few Arrow functions accept views."""
     for position, field in enumerate(table.schema):
         kind = field.type
         if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
@@ -171,7 +172,7 @@ def _without_views(table: pa.Table) -> pa.Table:
 
 
 def _periods_as_dates(table: pa.Table) -> pa.Table:
-    """pandas stores a period as a count, which has its own type only if pandas is loaded."""
+    """Convert pandas periods to dates. Arrow knows their type only if pandas is imported."""
     for position, field in enumerate(table.schema):
         about = field.metadata or {}
         if getattr(field.type, "extension_name", None) == "pandas.period":
@@ -180,8 +181,6 @@ def _periods_as_dates(table: pa.Table) -> pa.Table:
             frequency = json.loads(about[b"ARROW:extension:metadata"])["freq"]
         else:
             continue
-        import pandas as pd
-
         counts = table.column(position).cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
         periods = pd.PeriodIndex.from_ordinals(counts, freq=frequency)
         table = table.set_column(position, field.name, pa.array(periods.to_timestamp()))

@@ -1,4 +1,4 @@
-"""The distinct values of a time column, as stamps. One reading must fit the whole column."""
+"""Parse the distinct values of a time column. One format must fit the whole column."""
 
 import itertools
 import re
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pandas as pd
 
 from harness.data.calendar import Dates, Stamps
 from harness.data.readers.numbers import is_text
@@ -20,7 +21,7 @@ _DATE_LIKE = re.compile(
     re.IGNORECASE,
 )
 _ZONE = r"(?<=:\d\d)(\.\d+)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$"
-# Each is tried with separators made spaces, with %b or %B, with %Y or %y, and with each clock.
+# Separators are replaced by spaces. Each format is tried with %Y or %y, and with each clock.
 _FORMATS = (
     "%Y %m %d",
     "%d %m %Y",
@@ -34,14 +35,14 @@ _FORMATS = (
     "%Y %b %d",
 )
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-# By the name that --date-format gives it: a count's origin, its unit in seconds, and the counts
-# that are more likely such dates than positions.
+# Dates stored as counts. For each --date-format: the origin, the unit in seconds, and the range in
+# which a number is more likely to be such a date than a position.
 _COUNTS = {
     "excel": ("1899-12-30", 86_400, (20_000, 60_000)),
     "unix": ("1970-01-01", 1, (3e8, 3e9)),
     "unix-ms": ("1970-01-01", 0.001, (3e11, 3e12)),
 }
-NUMBER = "number"  # the --date-format of times that are no dates
+NUMBER = "number"  # the --date-format for times that are not dates
 _HOUR = np.timedelta64(1, "h")
 
 
@@ -60,7 +61,7 @@ def parse(values: pa.Array, date_format: str | None) -> Stamps:
 
 
 def refuse_counted_dates(stamps: Stamps, date_format: str | None) -> None:
-    """Read as positions, a spreadsheet's day numbers would lose the series their season."""
+    """Refuse numbers that may be Excel or Unix dates: as positions, they would have no season."""
     if date_format or stamps.local.dtype.kind == "M":
         return
     for name, (_, _, (low, high)) in _COUNTS.items():
@@ -93,7 +94,7 @@ def _parse(values: pa.Array, date_format: str | None) -> Stamps:
 
 
 def _without_clock_changes(stamps: Stamps) -> Stamps:
-    """The stamps by the local clock, if that is the one by which they are regular."""
+    """Use the local clock if the stamps are regular by that clock but not in UTC."""
     local = np.unique(stamps.local)
     if stamps.utc is not None and _spacing(local) > max(_spacing(stamps.utc), 3_600_000_000):
         return Stamps(stamps.local)
@@ -111,7 +112,7 @@ def _spacing(dates: Dates) -> int:
 
 
 def _as_numbers(values: pa.Array) -> Any:
-    """None unless they all are."""
+    """Return the values as numbers, or None if any is not a number."""
     if is_text(values):
         try:
             values = pc.utf8_trim_whitespace(values.cast(pa.string())).cast(pa.float64())
@@ -135,7 +136,7 @@ def _as_dates(values: pa.Array) -> Dates:
 
 
 def _from_numbers(numbers: Any) -> Stamps:
-    """Positions; or dates, if they can only be such: 199001, 19900131, or R's 1990.083."""
+    """Read numbers as positions, unless they look like dates: 199001, 19900131 or 1990.083."""
 
     def months(year: Any, month: Any) -> Any:
         return ((year - 1970) * 12 + month - 1).astype(np.int64).astype("M8[M]")
@@ -162,8 +163,6 @@ def _from_numbers(numbers: Any) -> Stamps:
 
 
 def _from_text(text: Any, date_format: str | None) -> Stamps:
-    import pandas as pd
-
     def read(cells: Any, format: str, utc: bool = False) -> Dates:
         try:
             dates = pd.to_datetime(cells, format=format, errors="coerce", utc=utc)
@@ -193,10 +192,10 @@ def _from_text(text: Any, date_format: str | None) -> Stamps:
     }
     if not valid:
         failures = min((np.isnat(dates) for dates in readings.values()), key=np.sum, default=[True])
+        expected = "a time like the others" if readings else "a time"
         raise HarnessError(
-            f"Cannot read {text.iloc[np.argmax(failures)]!r} as a time"
-            f"{' like the others' * bool(readings)}. Correct it, or give --date-format, "
-            "such as %d/%m/%Y."
+            f"Cannot read {text.iloc[np.argmax(failures)]!r} as {expected}. "
+            "Correct it, or give --date-format, such as %d/%m/%Y."
         )
     chosen = _choose(list(valid.values()), text)
     if year_first is not None and _is_as_likely(year_first, chosen):
@@ -208,7 +207,7 @@ def _from_text(text: Any, date_format: str | None) -> Stamps:
 
 
 def _as_words(text: Any) -> Any:
-    """Spell quarters and ISO weeks as other dates are, and make every separator a space."""
+    """Rewrite quarters and ISO weeks like other dates, and replace separators with spaces."""
     for pattern, replacement in [
         (r"^Q(\d)[- /]?(\d{4})$", r"\2Q\1"),
         (r"^(\d{4})[- :]?Q([1-4])$", lambda match: f"{match[1]} {3 * int(match[2]) - 2}"),
@@ -230,7 +229,7 @@ def _formats(example: str) -> list[str]:
 
 
 def _settle_century(dates: Dates) -> Dates:
-    """Two-digit years: the run of years ends where the longest stretch without any begins."""
+    """Choose the century of two-digit years. The data end before the longest gap in years."""
     months = dates.astype("M8[M]")
     years = months.astype("M8[Y]").astype(np.int64) + 1970
     seen = np.unique(years)
@@ -240,7 +239,7 @@ def _settle_century(dates: Dates) -> Dates:
 
 
 def _choose(readings: list[Dates], text: Any) -> Dates:
-    """Between day/month and month/day: the evenly spaced one, if the other is far from it."""
+    """Choose between day/month and month/day, if only one of them gives evenly spaced dates."""
     if all((dates == readings[0]).all() for dates in readings):
         return readings[0]
 
@@ -253,11 +252,11 @@ def _choose(readings: list[Dates], text: Any) -> Dates:
     )
 
 
-def _is_as_likely(rival: Dates, chosen: Dates) -> bool:
-    """Whether a rare reading gives evenly spaced dates, and the usual one sparser or uneven."""
-    if np.isnat(rival).any() or _unevenness(rival) > 4:
+def _is_as_likely(year_first: Dates, chosen: Dates) -> bool:
+    """Tell whether year-first dates are evenly spaced, and the usual ones sparser or uneven."""
+    if np.isnat(year_first).any() or _unevenness(year_first) > 4:
         return False
-    span, usual = (np.ptp(dates.astype("M8[D]")) for dates in (rival, chosen))
+    span, usual = (np.ptp(dates.astype("M8[D]")) for dates in (year_first, chosen))
     return bool(span < usual or _unevenness(chosen) > 15)
 
 

@@ -1,4 +1,4 @@
-"""A table of forecasts in any layout, as a row for each series and step."""
+"""Convert a table of forecasts in any layout to one row for each series and step."""
 
 import re
 from collections.abc import Sequence
@@ -35,8 +35,8 @@ _NOT_FORECASTS = re.compile(
 
 
 class Forecasts(NamedTuple):
-    # Columns id and whichever it has of method, origin, cutoff, step, time and actual; and those in
-    # `models`. The quantiles of column "3", if it has them all, are "3 0", "3 1" and so on.
+    # The columns are id, those in `models`, and any of method, origin, cutoff, step, time and
+    # actual. If column "3" has all its quantiles, they are in "3 0", "3 1" and so on.
     table: pa.Table
     models: dict[str, str]  # the columns of forecasts, each with its model's name or ""
     notes: list[str]
@@ -57,8 +57,8 @@ def long_form(cells: Cells, panel: Panel, reading: Reading, levels: Sequence[flo
         for name in names
         if kinds[name] == "number" and name not in taken and not _NOT_FORECASTS.fullmatch(name)
     ]
-    # By itself, a column named like the data's values can only be the forecasts.
-    values = [*filter(None, [(reading.target_column or "").lower()]), "y", "actual", "target"]
+    # If it is the only numeric column, one named like the actuals must hold the forecasts.
+    values = _preferring(reading.target_column, ("y", "actual", "target"))
     actual = roles.named(numeric, values) if len(numeric) > 1 else None
     numeric = [name for name in numeric if name != actual]
     plain = roles.named(numeric, _FORECAST_NAMES)
@@ -88,9 +88,8 @@ def long_form(cells: Cells, panel: Panel, reading: Reading, levels: Sequence[flo
             long = long.append_column(key, [column])
         for key, name in zip(models, wanted, strict=True):
             quantiles = _quantile_columns(names, name, len(wanted) == 1, levels)
-            for k, column in enumerate(
-                layouts.parse_numbers(table, quantiles, [keys.get("id")], cells, decimal)
-            ):
+            by_level = layouts.parse_numbers(table, quantiles, [keys.get("id")], cells, decimal)
+            for k, column in enumerate(by_level):
                 long = long.append_column(f"{key} {k}", [column])
         long = long.filter(pc.or_(long["id"].is_valid(), ~np.isnan(parsed[0])))
     if long["id"].null_count or not len(long):
@@ -98,32 +97,34 @@ def long_form(cells: Cells, panel: Panel, reading: Reading, levels: Sequence[flo
     return Forecasts(long, models, notes)
 
 
+def _preferring(given: str | None, usual: tuple[str, ...]) -> tuple[str, ...]:
+    return (given.lower(), *usual) if given else usual
+
+
 def _quantile_columns(
     names: list[str], model: str, alone: bool, levels: Sequence[float]
 ) -> list[str]:
-    """A model's column for each level, or none if any is lacking: q0.1, 0.1 or MODEL-lo-80."""
+    """Find a model's column for each level (q0.1, 0.1 or MODEL-lo-80), or [] if one is missing."""
     found = []
     for level in levels:
         side = f"{model}-{'lo' if level < 0.5 else 'hi'}-{round(abs(200 * level - 100), 6):g}"
-        spellings = [
-            *[f"q{level}", str(level)] * alone,
-            side,
-            f"{side}.0",
-            *[model] * (level == 0.5),
-        ]
+        spellings = [f"q{level}", str(level)] if alone else []
+        spellings += [side, f"{side}.0"]
+        if level == 0.5:
+            spellings.append(model)
         found += [name for name in spellings if name in names][:1]
     return found if len(found) == len(levels) else []
 
 
 def _key_columns(kinds: dict[str, str], reading: Reading) -> dict[str, str]:
-    """The columns that say what each row forecasts, by role."""
+    """Find the columns that say what each row forecasts, and return them by role."""
     usual = {
-        "id": [*filter(None, [(reading.id_column or "").lower()]), *ID_NAMES],
+        "id": _preferring(reading.id_column, ID_NAMES),
         "method": ("method", "model", ".model"),
         "origin": ("origin",),
         "cutoff": ("cutoff",),
         "step": ("step", "h", "horizon"),
-        "time": [*filter(None, [(reading.time_column or "").lower()]), *roles.TIME_NAMES],
+        "time": _preferring(reading.time_column, roles.TIME_NAMES),
     }
     names = list(kinds)
     found = {key: name for key in usual if (name := roles.named(names, usual[key])) is not None}
@@ -139,7 +140,7 @@ def _key_columns(kinds: dict[str, str], reading: Reading) -> dict[str, str]:
 def _decimal(
     table: pa.Table, names: list[str], delimiter: str | None, given: str | None
 ) -> str | None:
-    """The data's decimal comma must not make a thousand of 1.234 in a file that has no commas."""
+    """Choose the decimal mark. In a file without commas it is a dot, whatever the data use."""
     if given != "," or delimiter == ";":
         return given
     texts = [table[name].cast(pa.string()) for name in names if numbers.is_text(table[name])]
@@ -147,7 +148,7 @@ def _decimal(
 
 
 def _steps_in_headers(names: list[str]) -> tuple[str, pa.Array] | None:
-    """The column that a wide table's headers stand for, "time" or "step", and its values."""
+    """Return what a wide table's headers mean ("time" or "step"), and their values."""
     if all(kind_of(name) == "date" for name in names):
         return "time", pa.array(names)
     if (steps := roles.step_numbers(names)) is None:

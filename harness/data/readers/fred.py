@@ -9,8 +9,8 @@ from harness.arrays import Floats
 from harness.data.panel import Panel, gather, offsets_of
 from harness.errors import HarnessError
 
-# By code: what is taken of the series, and how many times that is differenced.
-_RECIPES = {
+# For each code: the transformation, and how many times its result is differenced.
+_TRANSFORMS = {
     "1": ("level", 0),
     "2": ("level", 1),
     "3": ("level", 2),
@@ -22,8 +22,10 @@ _RECIPES = {
 
 
 def split_off_codes(table: pa.Table) -> tuple[pa.Table, dict[str, str]]:
-    """The table without the rows under its header that are not data, and each column's code."""
-    for count, row in enumerate(table[:2].to_pylist() if table.num_columns > 1 else [], start=1):
+    """Remove the rows of codes under the header. Return the table and each column's code."""
+    if table.num_columns < 2:
+        return table, {}
+    for count, row in enumerate(table[:2].to_pylist(), start=1):
         if str(row.pop(table.column_names[0])).strip().lower().rstrip(":") == "transform":
             return table[count:], {
                 name: str(code).strip().removesuffix(".0") for name, code in row.items()
@@ -35,20 +37,23 @@ def transform(panel: Panel, codes: dict[str, str]) -> Panel:
     values, lost = panel.values.copy(), np.zeros(len(panel), dtype=np.int64)
     for i, name in enumerate(panel.ids.to_pylist()):
         y = values[panel.offsets[i] : panel.offsets[i + 1]]
-        if codes.get(name) not in _RECIPES:
+        if codes.get(name) not in _TRANSFORMS:
             raise HarnessError(f"The transform code of {name} is {codes.get(name)!r}, not 1 to 7.")
-        base, differences = _RECIPES[codes[name]]
+        base, differences = _TRANSFORMS[codes[name]]
         if (base == "log" and (y <= 0).any()) or (base == "growth" and (y[:-1] == 0).any()):
             raise HarnessError(
                 f"{name} has a value that its transform code cannot take. Correct it, "
                 "or give --no-transform."
             )
-        y[:] = np.log(y) if base == "log" else y / _lagged(y) - 1 if base == "growth" else y
+        if base == "log":
+            y[:] = np.log(y)
+        elif base == "growth":
+            y[:] = y / _lagged(y) - 1
         for _ in range(differences):
             y -= _lagged(y)
         lost[i] = differences + (base == "growth")
     note = "transformed by the file's codes (--no-transform keeps the levels)"
-    # Differencing costs a series its first values.
+    # Differencing removes the first values of a series.
     lost = np.minimum(lost, panel.lengths)
     return replace(
         panel,

@@ -1,4 +1,4 @@
-"""Rows of text as a table: finding its header, and leaving out the titles and notes around it."""
+"""Turn rows of text into a table. Find its header, and drop the titles and notes around it."""
 
 import itertools
 import statistics
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from harness.data.readers import dates, numbers
 from harness.errors import HarnessError
 
-Grid = list[list[str]]
+type Grid = list[list[str]]
 
 HEAD_ROWS = 100
 ID_NAMES = ("unique_id", "id", "item_id", "series_id", "series_name", "series")
@@ -29,7 +29,7 @@ def _extent(row: list[str]) -> int:
 
 
 def find_header(head: Grid) -> tuple[int, list[str]]:
-    """The first row of values, past any titles, and the names above it or made-up ones."""
+    """Return the number of the first data row, and the column names (made up if missing)."""
     filled = [
         i for i, row in enumerate(head) if _extent(row) and not row[0].startswith(("#", "sep="))
     ]
@@ -67,7 +67,7 @@ def find_header(head: Grid) -> tuple[int, list[str]]:
 
 
 def _is_data(row: list[str], following: list[str]) -> bool:
-    """Whether a first row is like the next, and so no header. Years or counts may head columns."""
+    """Tell whether the first row is data like the next. Years or counts can still be headers."""
     kinds = [(kind_of(a), kind_of(b)) for a, b in zip(row, following, strict=False)]
     alike = all(a == b or "missing" in (a, b) for a, b in kinds)
     if not alike or not row[0] or not any(a in ("number", "date") for a, _ in kinds):
@@ -97,7 +97,7 @@ def to_table(rows: Iterable[list[str]]) -> pa.Table:
 
 
 def tidy(columns: list[pa.ChunkedArray], names: list[str]) -> pa.Table:
-    """Without empty unnamed columns, comment lines, or notes under the table."""
+    """Build a table without empty unnamed columns, comment lines and footnotes."""
     height = len(columns[0])
     named = list(itertools.zip_longest(names, columns[: len(names)]))
     for column in columns[len(names) :]:
@@ -127,6 +127,6 @@ def tidy(columns: list[pa.ChunkedArray], names: list[str]) -> pa.Table:
 
 
 def _is_note(cell: str | None) -> bool:
-    if cell is None or cell == "\x1a":  # DOS ends a file with that
+    if cell is None or cell == "\x1a":  # DOS's end-of-file character
         return True
     return kind_of(cell) == "text" and (" " in cell or ":" in cell)

@@ -1,4 +1,4 @@
-"""Tables in each layout, as batches of observations."""
+"""Convert a table in any layout to batches of observations."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -25,21 +25,21 @@ from harness.threads import in_threads
 def to_panel(name: str, cells: Cells, reading: Reading) -> Panel:
     table, codes = fred.split_off_codes(cells.table)
     cells = replace(cells, table=table)
-    if _is_nested(table):
-        found = roles.assign(Cells(_unnested(table[:2000])), reading, a_series_a_row=True)
+    if _list_columns(table):
+        found = roles.assign(Cells(_unnested(table[:2000])), reading, nested=True)
     else:
         cells = split_times.joined(cells, reading)
         found = roles.assign(cells, reading)
     build = {"long": _long, "columns": _columns, "rows": _rows}[found.layout]
     panel = assemble(name, build(cells, found, reading), reading)
-    if found.time is None and not _headers_are_times(found):  # the count is ours, not the data's
+    if found.time is None and not _headers_are_times(found):  # we made up the positions
         panel = replace(panel, calendars=tuple(Calendar(step=c.step) for c in panel.calendars))
     panel = replace(panel, notes=(str(found), *panel.notes))
     return fred.transform(panel, codes) if codes and reading.transform else panel
 
 
 def as_text(column: Any) -> pa.Array:
-    """Ids and labels. A whole number that became a float on its way here loses its ".0"."""
+    """Convert ids or labels to text. A whole number that was read as a float loses its ".0"."""
     column = flat(column)
     if pa.types.is_floating(column.type) and pc.all(pc.equal(pc.round(column), column)).as_py():
         column = column.cast(pa.int64())
@@ -58,7 +58,7 @@ def parse_numbers(
     cells: Cells,
     decimal: str | None,
 ) -> list[Floats]:
-    """`keys` are the columns by which an error points out a row."""
+    """Parse the named columns. An error identifies its row by the `keys` columns."""
 
     def where(column: int, row: int) -> str:
         place = ", ".join(str(table[key][row]) for key in keys if key is not None)
@@ -73,7 +73,7 @@ def flat(column: Any) -> pa.Array:
 
 
 def encode(column: Any) -> tuple[pa.Array, Any]:
-    """The distinct values of a column with no nulls, and each row's position among them."""
+    """Return the distinct values of a column without nulls, and each row's position in them."""
     column = _whole(column)
     if pa.types.is_dictionary(column.type):  # which may list values that no row has
         used = np.bincount(codes := column.indices.to_numpy(), minlength=len(column.dictionary)) > 0
@@ -91,17 +91,14 @@ def _whole(column: Any) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _is_nested(table: pa.Table) -> bool:
-    return any(
-        pa.types.is_list(kind) or pa.types.is_large_list(kind) for kind in table.schema.types
-    )
+def _list_columns(table: pa.Table) -> list[str]:
+    return [f.name for f in table.schema if isinstance(f.type, pa.ListType | pa.LargeListType)]
 
 
 def _unnested(table: pa.Table) -> pa.Table:
-    """fev keeps a series' times and values as lists in one row."""
-    lists = [
-        f.name for f in table.schema if pa.types.is_list(f.type) or pa.types.is_large_list(f.type)
-    ]
+    """Expand lists into rows. fev stores a series' times and values as lists in one row."""
+    if not (lists := _list_columns(table)):
+        return table
     lengths = [pc.list_value_length(table[name]).fill_null(0).to_numpy() for name in lists]
     if any((other != lengths[0]).any() for other in lengths):
         raise HarnessError(f"The lists in {', '.join(lists)} differ in length within a row.")
@@ -127,7 +124,7 @@ def _long(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
     used = [*keys, *numeric, *([] if found.time is None else [found.time])]
 
     def with_numbers(table: pa.Table) -> pa.Table:
-        table = _unnested(table) if _is_nested(table) else table
+        table = _unnested(table)
         parsed = parse_numbers(table, numeric, (found.id, found.time), cells, reading.decimal)
         return pa.table(
             {**{name: table[name] for name in used}, **dict(zip(numeric, parsed, strict=True))}
@@ -167,19 +164,18 @@ def _long(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
 def _without_blank_rows(table: pa.Table, key: str, target: str) -> pa.Table:
     blank = table.filter(table[key].is_null())
     if (valued := ~np.isnan(blank[target].to_numpy())).any():
-        row = ", ".join(
-            str(value)
-            for value in blank.take([valued.argmax()]).to_pylist()[0].values()
-            if value is not None
-        )
+        [first] = blank.take([valued.argmax()]).to_pylist()
+        row = ", ".join(str(value) for value in first.values() if value is not None)
         raise HarnessError(f"The row with {row} has no {key!r}. Fill it in, or remove the row.")
     return table.filter(table[key].is_valid())
 
 
 def _run_starts(table: pa.Table, keys: Sequence[str]) -> Ints:
+    if not len(table):
+        return np.empty(0, np.int64)
     changes = np.zeros(len(table), dtype=bool)
-    changes[:1] = True
-    for key in keys if len(table) else ():
+    changes[0] = True
+    for key in keys:
         column = _whole(table[key])
         column = column.indices if pa.types.is_dictionary(column.type) else column
         changes[1:] |= (
@@ -189,7 +185,7 @@ def _run_starts(table: pa.Table, keys: Sequence[str]) -> Ints:
 
 
 def _count_within(table: pa.Table, key: str | None) -> Ints:
-    """1, 2, 3, ... down the rows of each series."""
+    """Number the rows of each series from 1."""
     if key is None:
         return np.arange(1, len(table) + 1)
     codes = as_text(table[key]).dictionary_encode(null_encoding="encode").indices.to_numpy()
@@ -215,8 +211,8 @@ def _columns(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
 
 
 def _headers_are_times(found: Roles) -> bool:
-    timely = all(kind_of(name) == "date" or name.isdecimal() for name in found.values)
-    return found.layout == "rows" and timely
+    are_times = all(kind_of(name) == "date" or name.isdecimal() for name in found.values)
+    return found.layout == "rows" and are_times
 
 
 def _rows(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
@@ -243,7 +239,7 @@ def _wide(ids: pa.Array, times: pa.Array, matrix: Floats, labels: dict[str, pa.A
             f"Row {lost.argmax() + 1} has values but no id. Fill it in, or remove the row."
         )
     series, time_codes = np.nonzero(known)
-    empty = np.flatnonzero(named & ~known.any(axis=1))  # kept, so that they are counted as left out
+    empty = np.flatnonzero(named & ~known.any(axis=1))  # kept, to be counted as left out
     runs = np.flatnonzero(np.diff(series, prepend=-1))
     kept = np.concatenate([series[runs], empty]) if len(times) else series
     return Batch(
@@ -251,7 +247,7 @@ def _wide(ids: pa.Array, times: pa.Array, matrix: Floats, labels: dict[str, pa.A
         np.arange(len(kept)),
         np.concatenate([np.diff(runs, append=len(series)), np.ones(len(empty), dtype=np.int64)]),
         times,
-        np.concatenate([time_codes, np.zeros(len(empty) * bool(len(times)), dtype=np.int64)]),
+        np.concatenate([time_codes, np.zeros(len(empty) if len(times) else 0, dtype=np.int64)]),
         [np.concatenate([matrix[known], np.full(len(empty), np.nan)])],
         {key: label.take(kept) for key, label in labels.items()},
     )

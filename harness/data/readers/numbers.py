@@ -1,4 +1,4 @@
-"""Columns as numbers, however they were spelled."""
+"""Parse columns of numbers in any common format."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -32,13 +32,15 @@ MISSING = (
 )
 
 # Spaces, apostrophes and currency signs.
-_DRESSING = "[\\s\u00a0\u202f\u2009'\u2019$\u20ac\u00a3\u00a5]"
-# By decimal mark. Thousands go in threes, or in India's twos.
+_IGNORED = "[\\s\u00a0\u202f\u2009'\u2019$\u20ac\u00a3\u00a5]"
+# A pattern for each decimal mark. Digits are grouped in threes, or in twos as in India.
 _SHAPES = {
     decimal: rf"^[+-]?(\d+|[1-9]\d?\d?([{thousands}]\d\d\d)+|[1-9]\d?(,\d\d)+,\d\d\d)?"
     rf"([{decimal}]\d*)?([eE][+-]?\d+)?$"
     for decimal, thousands in (".,", ",.")
 }
+
+type Describe = Callable[[int, int], str]
 
 
 def is_missing(cell: str) -> bool:
@@ -46,27 +48,27 @@ def is_missing(cell: str) -> bool:
 
 
 def looks_numeric(cell: str) -> bool:
-    """Also 5% and (5), so that their column is refused for them and not taken for ids."""
-    text = re.sub(_DRESSING, "", cell).replace("\u2212", "-").strip("%()")
+    """5% and (5) count too, so that their column gives an error and is not mistaken for ids."""
+    text = re.sub(_IGNORED, "", cell).replace("\u2212", "-").strip("%()")
     return bool(re.search(r"\d", text)) and any(re.match(shape, text) for shape in _SHAPES.values())
 
 
+def value_type(column: Any) -> pa.DataType:
+    return column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+
+
 def is_text(column: Any) -> bool:
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    return kind in (pa.string(), pa.large_string())
+    return value_type(column) in (pa.string(), pa.large_string())
 
 
 def parse(
-    columns: Sequence[Any],
-    decimal: str | None,
-    delimiter: str | None,
-    where: Callable[[int, int], str],
+    columns: Sequence[Any], decimal: str | None, delimiter: str | None, where: Describe
 ) -> list[Floats]:
-    """Each column as float64, with NaN for what is missing. One decimal mark serves them all.
+    """Return each column as float64, with NaN where missing. All share one decimal mark.
 
     `where(column, row)` describes a cell, for an error.
     """
-    # Where semicolons part the cells, 1.234 may well be a thousand and more.
+    # In a file delimited by semicolons, 1.234 may mean 1234.
     dot_in_doubt = decimal == "," or (decimal is None and delimiter == ";")
     try:
         if dot_in_doubt and any(map(is_text, columns)):
@@ -87,13 +89,10 @@ def _cast(column: Any) -> Floats:
     if is_text(column) and getattr(column, "num_chunks", 1) > 1:
         return np.concatenate(list(in_threads(_cast, column.chunks)))
     try:
-        return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        floats = column.cast(pa.float64(), safe=False)
     except pa.ArrowInvalid:
-        return (
-            _without_missing(column.cast(pa.string()))
-            .cast(pa.float64())
-            .to_numpy(zero_copy_only=False)
-        )
+        floats = _without_missing(column.cast(pa.string())).cast(pa.float64())
+    return floats.to_numpy(zero_copy_only=False)
 
 
 def _without_missing(text: Any) -> Any:
@@ -101,15 +100,12 @@ def _without_missing(text: Any) -> Any:
 
 
 def _parse_text(
-    columns: Sequence[Any],
-    decimal: str | None,
-    delimiter: str | None,
-    where: Callable[[int, int], str],
+    columns: Sequence[Any], decimal: str | None, delimiter: str | None, where: Describe
 ) -> list[Floats]:
     texts = {}
     for position, column in enumerate(columns):
         if is_text(column):
-            text = pc.replace_substring_regex(column.cast(pa.string()), _DRESSING, "")
+            text = pc.replace_substring_regex(column.cast(pa.string()), _IGNORED, "")
             text = pc.replace_substring(text, "\u2212", "-")
             texts[position] = _without_missing(text)
         elif (
@@ -122,7 +118,7 @@ def _parse_text(
             )
 
     def first(test: Callable[[Any], Any]) -> str | None:
-        """The first cell that passes the test, described."""
+        """Describe the first cell that passes the test."""
         for position, text in texts.items():
             if (row := pc.index(test(text), True).as_py()) >= 0:
                 return f"{where(position, row)}, {columns[position][row].as_py()!r},"
@@ -139,17 +135,17 @@ def _parse_text(
             f"{cell} is not a number. Correct it, or leave it blank if it is missing."
         )
 
-    def first_misfit(mark: str) -> str | None:
+    def first_mismatch(mark: str) -> str | None:
         return first(lambda text: pc.invert(fits(text, mark)))
 
-    against = {mark: first_misfit(mark) for mark in decimal or ".,"}
+    against = {mark: first_mismatch(mark) for mark in decimal or ".,"}
     marks = [mark for mark, cell in against.items() if cell is None]
     if not marks:
         causes = " and ".join(
             f"{cell} cannot have {mark!r} as its decimal mark" for mark, cell in against.items()
         )
         raise HarnessError(f"{causes}. Write all numbers one way.")
-    if len(marks) == 2:  # every mark is followed by three digits: the kind of file may settle it
+    if len(marks) == 2:  # Every mark is followed by three digits, so the delimiter has to decide.
         doubtful = "[.]" if delimiter == ";" else None if delimiter == "," else "[,]"
         if doubtful and (cell := first(lambda text: pc.match_substring_regex(text, doubtful))):
             raise HarnessError(
@@ -159,6 +155,7 @@ def _parse_text(
         marks = ["," if delimiter == ";" else "."]
 
     def plain(text: Any) -> Any:
-        return pc.replace_substring(pc.replace_substring(text, ",."[marks[0] == ","], ""), ",", ".")
+        thousands = "." if marks[0] == "," else ","
+        return pc.replace_substring(pc.replace_substring(text, thousands, ""), ",", ".")
 
     return [_cast(plain(texts[i]) if i in texts else column) for i, column in enumerate(columns)]

@@ -1,4 +1,4 @@
-"""What a user may say about a table, where it does not speak for itself."""
+"""The options for reading a table whose layout cannot be inferred."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields

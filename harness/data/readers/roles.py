@@ -1,4 +1,4 @@
-"""Which column is which, and so how a table holds its series."""
+"""Find the role of each column, and from that the layout of the table."""
 
 import re
 from collections import Counter
@@ -35,22 +35,19 @@ class Roles:
         if self.time is not None and _ROW_NUMBERS.fullmatch(self.time.lower()):
             time = "times in the index"
         if self.layout == "rows":
-            text = (
-                f"a row per series, named in {self.id!r}"
-                if self.id is not None
-                else "a row per series"
-            )
+            named_in = "" if self.id is None else f", named in {self.id!r}"
+            text = f"a row per series{named_in}"
         elif self.layout == "columns":
             text = f"a column per series, {time}"
         else:
             series = f"series in {self.id!r}" if self.id is not None else "one series"
             text = f"{series}, {time}, values in {self.values[0]!r}"
-        return text + f", ignoring {_listed(self.ignored)}" * bool(self.ignored)
+        return f"{text}, ignoring {_listed(self.ignored)}" if self.ignored else text
 
 
 def column_kind(column: pa.ChunkedArray) -> str:
-    """ "date", "number" or "text", by what most of its first cells hold."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    """Return "date", "number" or "text", according to what most of its first cells hold."""
+    kind = numbers.value_type(column)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return "date"
     if not numbers.is_text(column):
@@ -68,12 +65,12 @@ def find(names: Sequence[str], wanted: str) -> str:
 
 
 def named(names: Sequence[str], usual: Sequence[str]) -> str | None:
-    """The first of the usual names that is there, in any case and with spaces for underscores."""
+    """Find the first of the usual names. Ignore case, and treat spaces as underscores."""
     plain = {re.sub(r"[ -]", "_", name.strip().lower()): name for name in reversed(names)}
     return next((plain[name] for name in usual if name in plain), None)
 
 
-def assign(cells: Cells, reading: Reading, a_series_a_row: bool = False) -> Roles:
+def assign(cells: Cells, reading: Reading, nested: bool = False) -> Roles:
     table, names = cells.table, cells.table.column_names
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise HarnessError(f"More than one column is named {_listed(repeated)}. Rename them.")
@@ -82,10 +79,8 @@ def assign(cells: Cells, reading: Reading, a_series_a_row: bool = False) -> Role
         for name in (reading.id_column, reading.time_column, reading.target_column)
     )
     extras = filter(None, (reading.group_column, reading.category_column, *reading.covariates))
-    taken = [
-        *(name for name in (id_, time, target) if name is not None),
-        *(find(names, name) for name in extras),
-    ]
+    taken = [name for name in (id_, time, target) if name is not None]
+    taken += [find(names, name) for name in extras]
     if len(set(taken)) < len(taken):
         raise HarnessError(f"One column cannot have two roles: {_listed(taken)}.")
     kinds = {name: column_kind(table[name]) for name in names if name not in taken}
@@ -110,12 +105,12 @@ def assign(cells: Cells, reading: Reading, a_series_a_row: bool = False) -> Role
         first = [n for n in list(kinds)[:1] if dated_headers and kind_of(n) != "date"]
         id_ = claim(id_, named(list(kinds), ID_NAMES))
         texts = of_kind("text")
-        if id_ is None and time is not None and not a_series_a_row:
+        if id_ is None and time is not None and not nested:
             has_target = target or named(list(kinds), _TARGET_NAMES) or len(of_kind("number")) < 2
             texts = [n for n in texts[:1] if _names_series(cells, n, time, bool(has_target))]
         id_ = claim(id_, *texts, *first)
     leading = next(iter(kinds), None)
-    spare_numbers = len(of_kind("number")) > (target is None)
+    spare_numbers = len(of_kind("number")) > (1 if target is None else 0)
     if leading is not None and kinds[leading] == "number" and spare_numbers:
         needs_times = time is None and id_ is None and reading.layout != "rows"
         if needs_times and _may_be_times(table[leading], named=bool(leading)):
@@ -143,7 +138,7 @@ def assign(cells: Cells, reading: Reading, a_series_a_row: bool = False) -> Role
             "(--layout columns). Say which."
         )
     if layout == "long":
-        if (target := claim(target, usual, *numeric[: len(numeric) == 1])) is None:
+        if (target := claim(target, usual, numeric[0] if len(numeric) == 1 else None)) is None:
             raise HarnessError(
                 f"Cannot tell which of {_listed(list(kinds) or names)} holds the values. Name it "
                 "with --target-column or, for a column per series, give --layout columns."
@@ -169,7 +164,7 @@ def assign(cells: Cells, reading: Reading, a_series_a_row: bool = False) -> Role
 
 
 def step_numbers(names: Sequence[str]) -> list[int] | None:
-    """The numbers in headers such as V2, V3 or d_1, d_2, if that is what they all are."""
+    """Return the numbers in headers such as V2, V3 or d_1, d_2, or None for other headers."""
     matches = [re.fullmatch(r"(\D*)(\d+)", name) for name in names]
     if len({match and match[1] for match in matches}) == 1 and matches[0]:
         return [int(match[2]) for match in matches if match]
@@ -181,7 +176,7 @@ def _are_steps(names: Sequence[str]) -> bool:
 
 
 def _names_series(cells: Cells, name: str, time: str, has_target: bool) -> bool:
-    """Whether a column of text holds ids, or only remarks on rows that each have their own time."""
+    """Tell whether a text column holds series ids, or only remarks on the rows of one series."""
     table = cells.first_batch([name, time])
     if table[time].null_count:
         table = table.filter(table[time].is_valid())
@@ -203,7 +198,7 @@ def _names_series(cells: Cells, name: str, time: str, has_target: bool) -> bool:
 
 
 def _may_be_times(column: pa.ChunkedArray, named: bool) -> bool:
-    """Whether it counts up or down, or is an index of years."""
+    """Tell whether a column counts up or down, or is an index of years."""
     try:
         values = pc.cast(column.drop_null(), pa.float64()).to_numpy()
     except pa.ArrowInvalid:

@@ -1,4 +1,4 @@
-"""Times that a table spreads over columns, such as year and month, or date and time of day."""
+"""Join times that are spread over columns, such as year and month, or date and time of day."""
 
 import re
 from typing import Any
@@ -20,7 +20,7 @@ _PARTS = {
 
 
 def joined(cells: Cells, reading: Reading) -> Cells:
-    """The cells with one column, date, in place of any such parts."""
+    """Replace any such columns with a single column named date."""
     declared = {reading.id_column, reading.target_column, reading.group_column}
     declared |= {reading.category_column, *reading.covariates}
     names = [name for name in cells.table.column_names if name not in declared]

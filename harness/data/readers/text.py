@@ -1,4 +1,4 @@
-"""CSV and xlsx files as tables of text."""
+"""Read CSV and xlsx files as tables of text."""
 
 import codecs
 import csv
@@ -11,6 +11,8 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
+lazy import charset_normalizer
+lazy import openpyxl
 
 from harness.data import limits
 from harness.data.readers import grids
@@ -31,8 +33,6 @@ def check_unpacked_size(archive: zipfile.ZipFile) -> None:
 
 
 def encoding_of(content: bytes) -> str:
-    import charset_normalizer
-
     match = charset_normalizer.from_bytes(
         content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
     ).best()
@@ -41,8 +41,12 @@ def encoding_of(content: bytes) -> str:
     return codecs.lookup(match.encoding).name
 
 
+def read_lines(content: bytes) -> list[str]:
+    return content.decode(encoding_of(content)).removeprefix("\ufeff").splitlines()
+
+
 def read_csv(path: Path) -> tuple[pa.Table, str]:
-    """The table, and the mark that parted its cells."""
+    """Return the table and its delimiter."""
     with path.open("rb") as raw:
         start_of_file = raw.read(_SAMPLE_BYTES)
         encoding = encoding_of(start_of_file.rpartition(b"\n")[0] if raw.read(1) else start_of_file)
@@ -106,16 +110,16 @@ def _read_with_arrow(
 
 
 def _splits_evenly(lines: list[str], delimiter: str) -> bool:
-    """Whether the mark parts most lines, and the header like the rest."""
+    """Tell whether the delimiter splits most lines, including the header."""
     widths = [len(row) for row in csv.reader(lines, delimiter=delimiter) if "".join(row).strip()]
-    parted = [width > 1 for width in widths]
-    if sum(parted) <= len(parted) / 2 and not all(parted[-2:] or [False]):
+    is_split = [width > 1 for width in widths]
+    if sum(is_split) <= len(is_split) / 2 and not all(is_split[-2:] or [False]):
         return False
     # In a single column, the only commas are inside its numbers.
     return (
-        parted[0]
+        is_split[0]
         or delimiter != ","
-        or not all(kind_of(line) != "text" for line in lines[parted.index(True) :])
+        or not all(kind_of(line) != "text" for line in lines[is_split.index(True) :])
     )
 
 
@@ -128,13 +132,11 @@ def _as_text(value: Any) -> str:
         return str(value)
     if value.is_integer():
         return str(int(value))
-    # With an exponent, its decimal mark is beyond doubt.
+    # An exponent makes it clear that the dot is a decimal mark.
     return repr(value) if "e" in repr(value) else f"{value!r}e0"
 
 
 def read_sheet(path: Path, name: str | None) -> pa.Table:
-    import openpyxl
-
     def grid_of(sheet: Any) -> Grid:
         sheet.reset_dimensions()
         grid, cells = [], 0

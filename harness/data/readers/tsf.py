@@ -1,4 +1,4 @@
-"""The Monash archive's .tsf format, bare or in its zip file."""
+"""Read the Monash archive's .tsf format, from a plain file or a zip file."""
 
 import zipfile
 from collections import Counter
@@ -14,8 +14,8 @@ from harness.data.panel import ALL, Group, Panel
 from harness.data.readers import numbers
 from harness.data.readers.layouts import as_text
 from harness.data.readers.options import Reading
-from harness.data.readers.text import check_unpacked_size, encoding_of
-from harness.errors import HarnessError, unknown
+from harness.data.readers.text import check_unpacked_size, read_lines
+from harness.errors import HarnessError, plural, unknown
 
 _SECOND = 1_000_000
 _CALENDARS = {
@@ -24,24 +24,17 @@ _CALENDARS = {
     "monthly": Calendar("month"),
     "weekly": Calendar("day", 7),
     "daily": Calendar("day"),
-    **{
-        name: Calendar("microsecond", seconds * _SECOND)
-        for name, seconds in [
-            ("hourly", 3600),
-            ("half_hourly", 1800),
-            ("15_minutes", 900),
-            ("10_minutes", 600),
-            ("minutely", 60),
-            ("4_seconds", 4),
-        ]
-    },
+    "hourly": Calendar("microsecond", 3600 * _SECOND),
+    "half_hourly": Calendar("microsecond", 1800 * _SECOND),
+    "15_minutes": Calendar("microsecond", 900 * _SECOND),
+    "10_minutes": Calendar("microsecond", 600 * _SECOND),
+    "minutely": Calendar("microsecond", 60 * _SECOND),
+    "4_seconds": Calendar("microsecond", 4 * _SECOND),
 }
 
 
 def read(name: str, path: Path, reading: Reading) -> Panel:
-    content = _content(path)
-    text = content.decode(encoding_of(content)).removeprefix("\ufeff")
-    lines = [line for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
+    lines = [line for line in map(str.strip, read_lines(_content(path))) if line and line[0] != "#"]
     header = [line.split() for line in lines if line[0] == "@"]
     settings = {words[0].lower(): words[1] for words in header if len(words) == 2}
     attributes = {
@@ -54,8 +47,8 @@ def read(name: str, path: Path, reading: Reading) -> Panel:
         )
     if odd := next((row for row in rows if len(row) != len(attributes) + 1), None):
         raise HarnessError(
-            f"The line of {odd[0]:.40} should have {len(attributes)} attributes and then its "
-            "values, parted by colons."
+            f"The line of {odd[0]:.40} should have {plural(len(attributes), 'attribute')} and "
+            "then its values, separated by colons."
         )
     fields = dict(zip(attributes, zip(*rows, strict=True), strict=False))
 
@@ -84,11 +77,8 @@ def read(name: str, path: Path, reading: Reading) -> Panel:
     calendar, starts = Calendar(), np.ones(len(ids), dtype=np.int64)
     dated = next((key for key, kind in attributes.items() if kind == "date"), None)
     if dated and frequency in _CALENDARS:
-        stamps = Stamps(
-            np.array(
-                [f"{t[:10]}T{t[11:].replace('-', ':') or '00'}" for t in fields[dated]], "M8[us]"
-            )
-        )
+        iso = [f"{t[:10]}T{t[11:].replace('-', ':') or '00'}" for t in fields[dated]]
+        stamps = Stamps(np.array(iso, "M8[us]"))
         calendar, starts = known.remembering(stamps), known.ticks(stamps)
     return Panel(
         name=name,
@@ -111,11 +101,8 @@ def _content(path: Path) -> bytes:
         return path.read_bytes()
     with zipfile.ZipFile(path) as archive:
         check_unpacked_size(archive)
-        members = [
-            m
-            for m in archive.namelist()
-            if m.lower().endswith(".tsf") and not m.startswith("__MACOSX")
-        ]
+        names = (name for name in archive.namelist() if not name.startswith("__MACOSX"))
+        members = [name for name in names if name.lower().endswith(".tsf")]
         if len(members) != 1:
             raise HarnessError(
                 f"The archive holds {len(members)} .tsf files, not one. Unpack it, "
