@@ -1,4 +1,4 @@
-"""Tests across series, which they take as independent. All are paired by series."""
+"""Tests across series. They assume independent series, and pair the methods by series."""
 
 from typing import Any
 
@@ -6,20 +6,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
+lazy from statsmodels.stats.multitest import multipletests
 
 from harness.scoring.leaderboard import mean_ranks
 from harness.stats.result import Result, by_method, complete_rows, t_result
 
 
 def paired_t(a: ArrayLike, b: ArrayLike) -> Result:
-    """Whether the mean of a - b, the estimate, is zero."""
+    """Test whether the mean of a - b is zero. The estimate is that mean."""
     differences = np.subtract(*complete_rows(a, b))
     n = len(differences)
     return t_result("paired t", differences.mean(), differences.std(ddof=1) / np.sqrt(n), n)
 
 
 def wilcoxon(a: ArrayLike, b: ArrayLike) -> Result:
-    """The signed-rank test. The estimate is the share of series on which a is lower; ties halve."""
+    """Run the signed-rank test. The estimate is the share of series that a wins, ties as half."""
     differences = np.subtract(*complete_rows(a, b))
     statistic, p_value = stats.wilcoxon(differences) if differences.any() else (0.0, 1.0)
     wins = float(1 - np.sign(differences).mean()) / 2
@@ -27,7 +28,7 @@ def wilcoxon(a: ArrayLike, b: ArrayLike) -> Result:
 
 
 def friedman(losses: Any) -> Result:
-    """Whether all methods have the same mean rank, corrected for ties."""
+    """Test whether all methods have the same mean rank, with a correction for ties."""
     values, _ = by_method(losses)
     k, n = values.shape
     spread = np.square(stats.rankdata(values, axis=0) - (k + 1) / 2).sum()
@@ -38,7 +39,7 @@ def friedman(losses: Any) -> Result:
 
 
 def aligned_friedman(losses: Any) -> Result:
-    """Hodges and Lehmann's form: all values, less their series' mean, are ranked together."""
+    """Run Hodges and Lehmann's test: subtract each series' mean, then rank all values together."""
     ranks = _aligned_ranks(by_method(losses)[0])
     k, n = ranks.shape
     between = np.square(ranks.sum(axis=1) - ranks.sum() / k).sum()
@@ -51,13 +52,11 @@ def _aligned_ranks(values: Any) -> Any:
 
 
 def against_best(losses: Any, aligned: bool = False, control: Any = None) -> pd.DataFrame:
-    """Each method's mean rank against the best's, with Holm's and Hochberg's adjusted p-values.
+    """Test each mean rank against the best one, with Holm's and Hochberg's adjusted p-values.
 
     As is usual, they do not allow for the best having been picked from the same data. Name a
     `control` chosen beforehand, or use `nemenyi`, for a strict error rate.
     """
-    from statsmodels.stats.multitest import multipletests
-
     values, names = by_method(losses)
     k, n = values.shape
     ranks = _aligned_ranks(values).mean(axis=1) if aligned else mean_ranks(values)
@@ -72,7 +71,7 @@ def against_best(losses: Any, aligned: bool = False, control: Any = None) -> pd.
 
 
 def nemenyi(losses: Any) -> pd.DataFrame:
-    """The p-value of each pair's difference in mean rank, allowing for all pairs."""
+    """Return the p-value of each pair's difference in mean rank, adjusted for all pairs."""
     values, names = by_method(losses)
     k, n = values.shape
     ranks = mean_ranks(values)
@@ -82,8 +81,11 @@ def nemenyi(losses: Any) -> pd.DataFrame:
 
 
 def mcb(losses: Any, level: float = 0.05) -> pd.DataFrame:
-    """Multiple comparisons with the best: mean ranks, give or take half of Nemenyi's critical
-    distance. A method is `worse` if its interval misses the best's. Read it if Friedman rejects."""
+    """Compare each method's mean rank with the best one (multiple comparisons with the best).
+
+    Each interval is the mean rank plus or minus half of Nemenyi's critical distance. A method is
+    `worse` if its interval does not overlap the best method's. Use this if `friedman` rejects.
+    """
     values, names = by_method(losses)
     k, n = values.shape
     ranks = mean_ranks(values)

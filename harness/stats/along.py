@@ -1,18 +1,20 @@
 """Tests along time, in one series.
 
-`step` is how far ahead the forecasts are, in origins: errors that many apart, less one, overlap.
+`step` is how far ahead the forecasts are, counted in origins. Errors overlap if they are fewer
+than `step` origins apart.
 """
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
+lazy from statsmodels.tsa.stattools import acf, pacf, q_stat
 
 from harness.arrays import Floats
 from harness.errors import whole_number
 from harness.stats.result import FEWEST, Result, TooLittleData, complete_rows, t_result
 
-# Prewhitening divides by 1 less the root, so Andrews and Monahan (1992) cap it.
+# Prewhitening divides by 1 minus the root, so Andrews and Monahan (1992) cap the root.
 _LARGEST_ROOT = 0.97
 
 
@@ -21,7 +23,7 @@ def _observations(step: int, *columns: ArrayLike) -> Floats:
 
 
 def _long_run(scores: Floats, step: int, bartlett: bool = True) -> Floats:
-    """The sum of the scores' products up to lag step - 1. `scores` has a row per time."""
+    """Sum the products of the scores up to lag step - 1. `scores` has one row per time."""
     total = scores.T @ scores
     for lag in range(1, step):
         cross = scores[lag:].T @ scores[:-lag]
@@ -32,9 +34,9 @@ def _long_run(scores: Floats, step: int, bartlett: bool = True) -> Floats:
 def diebold_mariano(
     a: ArrayLike, b: ArrayLike, step: int = 1, power: float = 2, bartlett: bool = False
 ) -> Result:
-    """Whether errors a and b have the same mean |error| ** power, with Harvey's correction (1997).
+    """Test whether errors a and b have equal mean |error| ** power (Harvey's 1997 correction).
 
-    The estimate is a's mean loss less b's. Bartlett's weights are used if asked for, or if the
+    The estimate is a's mean loss minus b's. Bartlett's weights are used if asked for, or if the
     variance is not positive without them. The test does not suit nested models.
     """
     losses = np.subtract(*np.abs(_observations(step, a, b)) ** power)
@@ -43,13 +45,12 @@ def diebold_mariano(
     variance = (
         _long_run(centred, step, bartlett).item() / n / (n + 1 - 2 * step + step * (step - 1) / n)
     )
-    return t_result(
-        "Diebold-Mariano" + " (Bartlett)" * bartlett, losses.mean(), np.sqrt(variance), n
-    )
+    test = "Diebold-Mariano (Bartlett)" if bartlett else "Diebold-Mariano"
+    return t_result(test, losses.mean(), np.sqrt(variance), n)
 
 
 def _regress(y: Floats, x: Floats, step: int, prewhiten: bool) -> tuple[Floats, Floats]:
-    """Least-squares coefficients, and their Newey-West covariance with no small-sample factor."""
+    """Return OLS coefficients and their Newey-West covariance, with no small-sample factor."""
     sizes = np.abs(x).max(axis=0)
     if np.linalg.matrix_rank(x / np.where(sizes > 0, sizes, 1), tol=1e-9) < x.shape[1]:
         raise TooLittleData(
@@ -69,7 +70,7 @@ def _regress(y: Floats, x: Floats, step: int, prewhiten: bool) -> tuple[Floats, 
 
 
 def bias(errors: ArrayLike, step: int = 1, prewhiten: bool = True) -> Result:
-    """Whether the mean error is zero, by the Newey-West variance, as R's sandwich computes it."""
+    """Test whether the mean error is zero, using the Newey-West variance of R's sandwich."""
     [values] = _observations(step, errors)
     _, variance = _regress(values, np.ones((len(values), 1)), step, prewhiten)
     return t_result("Newey-West bias", values.mean(), np.sqrt(variance.item()), len(values))
@@ -79,26 +80,18 @@ def _wald(
     test: str, y: Floats, x: Floats, null: tuple[int, int], step: int, prewhiten: bool
 ) -> Result:
     gaps, covariance = _regress(y - x @ null, x, step, prewhiten)
-    statistic = (
-        gaps @ np.linalg.solve(covariance, gaps) / 2
-        if np.linalg.det(covariance)
-        else 0.0
-        if not gaps.any()
-        else np.inf
-    )
-    return Result(
-        test,
-        float(statistic),
-        float(stats.f.sf(statistic, 2, len(y) - 2)),
-        len(y),
-        tuple((gaps + null).tolist()),
-    )
+    if np.linalg.det(covariance):
+        statistic = float(gaps @ np.linalg.solve(covariance, gaps) / 2)
+    else:
+        statistic = np.inf if gaps.any() else 0.0
+    p_value = float(stats.f.sf(statistic, 2, len(y) - 2))
+    return Result(test, statistic, p_value, len(y), tuple((gaps + null).tolist()))
 
 
 def mincer_zarnowitz(
     actual: ArrayLike, forecast: ArrayLike, step: int = 1, prewhiten: bool = True
 ) -> Result:
-    """Whether actual = 0 + 1 * forecast + noise: an F test. The estimate is both coefficients."""
+    """Run an F test of actual = 0 + 1 * forecast + noise. The estimate is both coefficients."""
     y, f = _observations(step, actual, forecast)
     return _wald(
         "Mincer-Zarnowitz", y, np.column_stack([np.ones(len(y)), f]), (0, 1), step, prewhiten
@@ -108,15 +101,13 @@ def mincer_zarnowitz(
 def encompassing(
     actual: ArrayLike, a: ArrayLike, b: ArrayLike, step: int = 1, prewhiten: bool = True
 ) -> Result:
-    """Whether a encompasses b: actual = 1 * a + 0 * b + noise. Rejection means b adds to a."""
+    """Test whether actual = 1 * a + 0 * b + noise. Rejection means that b adds information."""
     y, *forecasts = _observations(step, actual, a, b)
     return _wald("encompassing", y, np.column_stack(forecasts), (1, 0), step, prewhiten)
 
 
 def autocorrelations(errors: ArrayLike, lags: int | None = None) -> pd.DataFrame:
-    """By lag: the ACF and PACF of one-step errors, and the Ljung-Box test up to that lag."""
-    from statsmodels.tsa.stattools import acf, pacf, q_stat
-
+    """Return the ACF and PACF of one-step errors, and the Ljung-Box test up to each lag."""
     [values] = complete_rows(errors, fewest=max(10, 2 * (lags or 0) + 2))
     if values.min() == values.max():
         raise TooLittleData("The errors are all the same.")

@@ -1,13 +1,14 @@
-"""Which of two variables drives the other, by the additive-noise test (Hoyer et al., 2009)."""
+"""Find which of two variables drives the other, by the additive-noise test (Hoyer et al., 2009)."""
 
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
+lazy from matplotlib.figure import Figure
+lazy from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from harness.arrays import Floats
 from harness.errors import HarnessError
@@ -15,15 +16,12 @@ from harness.stats import plots
 from harness.stats.result import Result, TooLittleData, complete_rows
 from harness.threads import one_thread
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_MOST = 2000  # a Gaussian process takes time in the cube of this
+_MOST_PAIRS = 2000  # The time to fit a Gaussian process grows with the cube of this.
 
 
 @dataclass(frozen=True)
 class Direction:
-    """Each test is of a model's residuals being independent of its input: a small p rejects it."""
+    """Each result tests whether a model's residuals are independent of its input."""
 
     forward: Result  # y = f(x) + noise
     backward: Result
@@ -31,16 +29,18 @@ class Direction:
 
     @property
     def verdict(self) -> str:
-        """At 5%: "x drives y", "y drives x", "either fits" or "neither fits"."""
-        verdicts = ("neither fits", "x drives y", "y drives x", "either fits")
-        return verdicts[(self.forward.p_value >= 0.05) + 2 * (self.backward.p_value >= 0.05)]
+        """One of "x drives y", "y drives x", "either fits" and "neither fits", at the 5% level."""
+        forward_fits, backward_fits = self.forward.p_value >= 0.05, self.backward.p_value >= 0.05
+        if forward_fits:
+            return "either fits" if backward_fits else "x drives y"
+        return "y drives x" if backward_fits else "neither fits"
 
     def plot(self) -> Figure:
         return plots.scatters(self.residuals, [("x", "y less f(x)"), ("y", "x less g(y)")])
 
 
 def hsic(a: Floats, b: Floats) -> Result:
-    """The test of independence of Gretton et al. (2008), with their gamma approximation."""
+    """Test for independence as Gretton et al. (2008) do, with their gamma approximation."""
     n, centred, means = len(a), [], []
     for values in (a, b):
         distances = np.square(values[:, None] - values)
@@ -57,11 +57,9 @@ def hsic(a: Floats, b: Floats) -> Result:
 
 
 def _residuals(cause: Floats, effect: Floats) -> Floats:
-    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
-
     x = ((cause - cause.mean()) / cause.std())[:, None]
     kernel = kernels.ConstantKernel() * kernels.RBF(1, (0.05, 100)) + kernels.WhiteKernel(0.1)
-    # The warnings are of a bound reached, as for a straight line.
+    # scikit-learn warns when a kernel parameter reaches its bound, as it does for a straight line.
     with warnings.catch_warnings(action="ignore"), one_thread():
         return effect - GaussianProcessRegressor(kernel, normalize_y=True).fit(x, effect).predict(x)
 
@@ -69,11 +67,11 @@ def _residuals(cause: Floats, effect: Floats) -> Floats:
 def additive_noise(x: ArrayLike, y: ArrayLike) -> Direction:
     """Regress each on the other, and ask which way leaves noise independent of the input.
 
-    It takes the pairs as independent, with no common cause. Linear Gaussian data fit either way.
+    This assumes independent pairs and no common cause. Linear Gaussian data fit both ways.
     """
     a, b = complete_rows(x, y, fewest=30)
-    if len(a) > _MOST:
-        raise HarnessError(f"The test takes at most {_MOST:,} pairs. Draw a sample.")
+    if len(a) > _MOST_PAIRS:
+        raise HarnessError(f"The test takes at most {_MOST_PAIRS:,} pairs. Draw a sample.")
     if not (np.ptp(a) and np.ptp(b)):
         raise TooLittleData("A variable is constant.")
     forward, backward = _residuals(a, b), _residuals(b, a)

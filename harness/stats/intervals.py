@@ -2,20 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
+lazy from matplotlib.figure import Figure
 
 from harness.arrays import Floats, Ints
 from harness.errors import HarnessError, unknown, whole_number
 from harness.methods.bootstrap import stationary
 from harness.stats import plots
 from harness.stats.result import FEWEST, Regression, TooLittleData
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Bootstrap:
     draws: pd.DataFrame  # a row per resample
 
     def intervals(self, level: float = 0.95, corrected: bool = False) -> pd.DataFrame:
-        """Percentile intervals or, if `corrected`, Efron's bias-corrected ones."""
+        """Return percentile intervals or, if `corrected`, Efron's bias-corrected ones."""
         if not 0 < level < 1:
             raise HarnessError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
         rows = []
@@ -74,7 +72,7 @@ def bootstrap(
     block: float = 1,
     seed: int = 0,
 ) -> Bootstrap:
-    """Of a function of an array's rows. For a time series, give `block`, the mean block length."""
+    """Bootstrap a statistic of an array's rows. For time series, set the mean `block` length."""
     values = np.asarray(data, dtype=np.float64)
     if values.ndim == 0 or len(values) < FEWEST:
         raise TooLittleData(f"The bootstrap needs {FEWEST} observations or more.")
@@ -92,7 +90,7 @@ def bootstrap_regression(
     block: float = 1,
     seed: int = 0,
 ) -> Bootstrap:
-    """Of least-squares coefficients, with a constant.
+    """Bootstrap the least-squares coefficients of a regression with a constant.
 
     "pairs" resamples rows, which allows for unequal variances. "residual" keeps x as it is.
     """
@@ -106,7 +104,7 @@ def bootstrap_regression(
     def statistic(rows: Ints) -> Floats:
         if scheme == "pairs":
             return data.coefficients(rows)
-        # Residuals are smaller than errors, by the coefficients fitted.
+        # Fitting k coefficients makes the residuals smaller than the errors, so scale them up.
         return estimates + solve @ residuals[rows] * np.sqrt(n / (n - k))
 
     return _resample(statistic, n, data.names, resamples, block, seed)

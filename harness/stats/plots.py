@@ -1,19 +1,15 @@
 """Figures for the diagnostics. Each is a matplotlib Figure, to be saved with `savefig`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from matplotlib.figure import Figure
 
 _BLUE, _GREY = "#0072b2", "#777777"
 
 
 def _panels(titles: Sequence[Any]) -> tuple[Figure, Any]:
-    from matplotlib.figure import Figure
-
     figure = Figure((6, 0.8 + 1.8 * len(titles)), layout="constrained")
     panels = figure.subplots(len(titles), squeeze=False)[:, 0]
     for axes, title in zip(panels, titles, strict=True):

@@ -21,25 +21,25 @@ _MOST_RELATIVE = 100.0  # a relative error is kept within this factor of 1, as i
 
 
 def resampled_means(values: Floats, block: float = 1, seed: int = 0) -> Floats:
-    """The mean of each row of `values`, in each of RESAMPLES resamples of its columns."""
+    """Return the mean of each row of `values` in RESAMPLES resamples of its columns."""
     n = values.shape[1]
     size = max(min(_CELLS_AT_ONCE // n, RESAMPLES), 1)
 
-    def some(first: int) -> Floats:
+    def batch_of_means(first: int) -> Floats:
         rng = np.random.default_rng([seed, first])
         counts = np.empty((min(size, RESAMPLES - first), n))
-        for row in counts:  # one at a time, which stays in the cache
+        for row in counts:  # One row at a time fits in the CPU cache.
             picks = (
                 rng.integers(n, size=n) if block == 1 else stationary(np.arange(n), 1, block, rng)
             )
             row[:] = np.bincount(picks.ravel().astype(int, copy=False), minlength=n)
         return counts @ values.T / n
 
-    return np.vstack(list(in_threads(some, range(0, RESAMPLES, size))))
+    return np.vstack(list(in_threads(batch_of_means, range(0, RESAMPLES, size))))
 
 
 def model_confidence_set(losses: Any, block: float = 1, seed: int = 0) -> pd.Series[float]:
-    """Each method's MCS p-value, by the range statistic (Hansen, Lunde and Nason, 2011).
+    """Return each method's MCS p-value, by the range statistic (Hansen, Lunde and Nason, 2011).
 
     The 95% set is those above 0.05. If the rows are times, give a mean `block` length, such as
     the square root of their number.
@@ -49,34 +49,37 @@ def model_confidence_set(losses: Any, block: float = 1, seed: int = 0) -> pd.Ser
     noise = resampled_means(values - values[0], block, seed) - (means - means[0])
     differences = noise[:, :, None] - noise[:, None, :]
     errors = np.sqrt(np.square(differences).mean(axis=0))
-    errors[errors <= 1e-12 * errors.max(initial=1e-280)] = np.nan  # twins, which share a fate
+    errors[errors <= 1e-12 * errors.max(initial=1e-280)] = (
+        np.nan
+    )  # Identical methods leave together.
     gaps = means[:, None] - means
     with np.errstate(invalid="ignore"):
         statistics = np.where(
             np.isnan(errors), np.where(gaps > 1e-12 * np.abs(means), np.inf, 0), gaps / errors
         )
-    copies = np.nan_to_num(differences / errors)
+    simulated = np.nan_to_num(differences / errors)
     p_values = np.ones(len(means))
-    alive = np.arange(len(means))
+    remaining = np.arange(len(means))
     largest = 0.0
-    while (among := statistics[np.ix_(alive, alive)]).max() > 0:
+    while (among := statistics[np.ix_(remaining, remaining)]).max() > 0:
         largest = max(
-            largest, np.mean(copies[:, alive[:, None], alive].max(axis=(1, 2)) > among.max())
+            largest,
+            np.mean(simulated[:, remaining[:, None], remaining].max(axis=(1, 2)) > among.max()),
         )
         worst = among.max(axis=1) >= among.max() * (1 - 1e-9)
-        p_values[alive[worst]], alive = largest, alive[~worst]
+        p_values[remaining[worst]], remaining = largest, remaining[~worst]
     return pd.Series(p_values, index=names, name="mcs")
 
 
 def win_rates(losses: Any, seed: int = 0) -> pd.DataFrame:
-    """How often each method beats another on a series, ties counting half, with a 95% interval."""
+    """Return how often each method beats another (ties count half), with a 95% interval."""
     values, names = by_method(losses)
     wins = np.array([np.sign(values - row).sum(axis=0) for row in values]) / (len(values) - 1)
     return _with_interval("win_rate", (1 + wins) / 2, names, seed)
 
 
 def skill_scores(losses: Any, baseline: Any, seed: int = 0) -> pd.DataFrame:
-    """1 - the geometric mean of each method's loss over the baseline's, with a 95% interval.
+    """Return 1 - the geometric mean of loss / baseline's loss, with a 95% interval.
 
     Series on which the baseline has no loss give no ratio, and are left out.
     """

@@ -12,7 +12,7 @@ from scipy import special
 from harness.arrays import Floats
 from harness.errors import HarnessError
 
-FEWEST = 6  # observations: with fewer, even a clean sweep is not significant at 5%
+FEWEST = 6  # With fewer observations, even winning on all of them is not significant at 5%.
 
 
 class TooLittleData(HarnessError):
@@ -30,24 +30,19 @@ class Result:
 
 
 def t_result(test: str, estimate: float, error: float, n: int) -> Result:
-    """For an estimate and its standard error, on n - 1 degrees of freedom."""
-    statistic = (
-        estimate / error if error > 0 else 0.0 if estimate == 0 else np.copysign(np.inf, estimate)
-    )
-    reach = special.stdtrit(n - 1, 0.975) * error
+    """Run a t test on an estimate and its standard error, with n - 1 degrees of freedom."""
+    if error > 0:
+        statistic = estimate / error
+    else:
+        statistic = 0.0 if estimate == 0 else np.copysign(np.inf, estimate)
+    margin = special.stdtrit(n - 1, 0.975) * error
     p_value = 2 * special.stdtr(n - 1, -abs(statistic))
-    return Result(
-        test,
-        float(statistic),
-        float(p_value),
-        n,
-        float(estimate),
-        (float(estimate - reach), float(estimate + reach)),
-    )
+    interval = float(estimate - margin), float(estimate + margin)
+    return Result(test, float(statistic), float(p_value), n, float(estimate), interval)
 
 
 def complete_rows(*columns: ArrayLike, fewest: int = FEWEST) -> Floats:
-    """The columns, each as a row, without the observations at which any is missing."""
+    """Stack the columns as rows, and drop the observations where any of them is missing."""
     indexes = [column.index for column in columns if isinstance(column, pd.Series)]
     # Slices of one long frame share no labels, and are in order.
     if any(not own.equals(indexes[0]) and own.isin(indexes[0]).any() for own in indexes):
@@ -73,7 +68,7 @@ def complete_rows(*columns: ArrayLike, fewest: int = FEWEST) -> Floats:
 
 
 def by_method(losses: Any) -> tuple[Floats, pd.Index[Any]]:
-    """A row per method, over the series that all have; and the methods' names."""
+    """Return one row per method, for the series that all methods have, and the methods' names."""
     frame = pd.DataFrame(losses)
     if frame.shape[1] < 2:
         raise TooLittleData("The test needs two methods or more, a column for each.")
@@ -117,6 +112,6 @@ class Regression:
         return self.x / self.sizes
 
     def coefficients(self, rows: Any) -> Floats:
-        """NaN if those rows do not settle them."""
+        """Fit the regression to some rows. The coefficients are NaN if they are undetermined."""
         weights, _, rank, _ = np.linalg.lstsq(self.scaled[rows], self.y[rows])
         return weights / self.sizes if rank == len(weights) else weights * np.nan

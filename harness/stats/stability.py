@@ -1,31 +1,32 @@
-"""Whether a regression's coefficients stay the same through time. Rows are in time order.
+"""Test whether a regression's coefficients are stable over time. Rows are in time order.
 
 `x` has a column per regressor, and a constant is added. Without `x`, the regression is a mean.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import optimize, stats
+lazy from matplotlib.figure import Figure
 
 from harness.arrays import Floats
 from harness.errors import HarnessError
 from harness.stats import plots
 from harness.stats.result import Regression, Result, TooLittleData
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 def _recursions(data: Regression) -> tuple[Floats, Floats, Floats]:
-    """For each row: the coefficients up to it, their variances for unit noise, and the standardised
-    error of its forecast from the rows before. NaN where those rows do not settle it."""
+    """Refit the regression after each row.
+
+    Returns, for each row, the coefficients so far, their variances for unit noise, and the
+    standardised error of the forecast from the earlier rows. Each is NaN where it is undetermined.
+    """
     if not data.index.is_monotonic_increasing:
         raise HarnessError("The rows must be in time order. Sort them, as with y.sort_index().")
     (n, k), back = data.x.shape, np.eye(data.x.shape[1])
-    back[0, 1:] = -data.x[0, 1:]  # measured from the first row, early samples keep their digits
+    back[0, 1:] = -data.x[0, 1:]  # Subtracting the first row keeps early fits accurate.
     rows = np.column_stack([data.x @ back, data.y])
     weights, variances = np.full((2, n, k), np.nan)
     errors = np.full(n, np.nan)
@@ -75,7 +76,7 @@ class Cusum(Result):
         return plots.between(self.path.cusum, self.path.bound, "CUSUM, with its 5% bounds")
 
 
-def _crossing_chance(a: float) -> float:
+def _crossing_probability(a: float) -> float:
     normal = stats.norm.cdf
     inner = np.exp(-4 * a * a) * (normal(a) + normal(5 * a) - 1) - np.exp(-16 * a * a) * normal(-a)
     return float(2 * (normal(-3 * a) + inner) if a >= 0.3 else 1 - 0.1465 * a)
@@ -91,9 +92,9 @@ def cusum(y: Any, x: Any = None) -> Cusum:
     n, path = len(errors), np.cumsum(errors) / errors.std(ddof=1)
     shape = np.sqrt(n) + 2 * np.arange(1, n + 1) / np.sqrt(n)
     statistic = float(np.abs(path / shape).max())
-    bound = shape * optimize.brentq(lambda a: _crossing_chance(a) - 0.05, 0.3, 3)
+    bound = shape * optimize.brentq(lambda a: _crossing_probability(a) - 0.05, 0.3, 3)
     table = pd.DataFrame({"cusum": path, "bound": bound}, times)
-    return Cusum("CUSUM", statistic, _crossing_chance(statistic), n, path=table)
+    return Cusum("CUSUM", statistic, _crossing_probability(statistic), n, path=table)
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Chow(Result):
 
 
 def chow(y: Any, x: Any = None, *, at: Any) -> Chow:
-    """The F test that the coefficients are the same before and from `at`, chosen beforehand.
+    """Test whether the coefficients change at `at`, a time chosen beforehand, with an F test.
 
     `at` is a label if y is a Series, and else a position.
     """

@@ -3,17 +3,15 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from harness.errors import HarnessError
 from harness.report.document import Section
-
-if TYPE_CHECKING:
-    from harness.studies.evidence import Evidence
+lazy from harness.studies.evidence import Evidence
 
 
 class Cell(NamedTuple):
-    """A place in a published table. It lacks the printed figure, so no measure can return that."""
+    """A place in a published table. It omits the printed figure, so a measure cannot copy it."""
 
     table: str
     group: str
@@ -22,8 +20,11 @@ class Cell(NamedTuple):
     steps: str = ""  # "3" or "1-6"; by default the whole horizon
 
 
-Measure = Callable[["Evidence", Cell], float]
-Where = Mapping[str, str | Collection[str]]  # by a field of Cell, the values that are meant
+# Aliases are evaluated on first use, so they can name Evidence, whose module imports this one.
+type Measure = Callable[[Evidence, Cell], float]
+type Check = Callable[[Evidence], bool | tuple[bool, str]]
+type Tables = Callable[[Evidence], Iterable[Section]]
+type Where = Mapping[str, str | Collection[str]]  # the values to match, for each field of Cell
 
 
 def applies(where: Where, cell: Cell) -> bool:
@@ -52,7 +53,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Tolerance:
-    """How far a cell may be from the printed figure, either way. The first that applies holds."""
+    """How far a cell may be from the printed figure. The first tolerance that applies is used."""
 
     reason: str
     absolute: float = 0.0
@@ -62,7 +63,7 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Cause:
-    """What is known of cells that differ, or that cannot be run."""
+    """An explanation for cells that differ or cannot be run."""
 
     text: str
     where: Where = field(default_factory=dict)
@@ -73,7 +74,7 @@ class Claim:
     """`check` says whether it holds on our figures, and may add the figures that decide it."""
 
     text: str
-    check: Callable[[Evidence], bool | tuple[bool, str]]
+    check: Check
 
 
 @dataclass(frozen=True)
@@ -82,12 +83,12 @@ class Study:
     citation: str
     trials: Mapping[str, Trial]  # by the name of the run's folder
     measures: Mapping[str, Measure]  # by the name that the published cells use
-    # By measure: a heading, and a second figure to show beside ours.
+    # For each measure: a heading, and a second figure to show beside ours.
     beside: Mapping[str, tuple[str, Measure]] = field(default_factory=dict)
     tolerances: Sequence[Tolerance] = ()
     causes: Sequence[Cause] = ()
     claims: Sequence[Claim] = ()
-    tables: Callable[[Evidence], Iterable[Section]] = lambda evidence: ()  # of our figures alone
+    tables: Tables = lambda evidence: ()  # of our figures alone
     notes: Sequence[str] = ()
     cost: str = ""
     name: str = ""  # by default, that of its file

@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 from harness.data import readers, sources
-from harness.data.readers.text import encoding_of
+from harness.data.readers.text import read_lines
 from harness.errors import HarnessError, no_file, unknown
 from harness.report.document import Document, Section
 from harness.studies.declaration import Cell, Study
@@ -47,7 +47,7 @@ def find(given: str | os.PathLike[str] | Study) -> Study:
 
 
 def read_published(study: Study) -> dict[Cell, Decimal]:
-    """Decimals keep the digits that were printed, which say what counts as exact."""
+    """Read the figures as Decimals, because the printed digits decide what counts as exact."""
     path, figures = Path(study.published or ""), {}
     if not path.is_file():
         raise HarnessError(
@@ -55,9 +55,7 @@ def read_published(study: Study) -> dict[Cell, Decimal]:
             f"{','.join(_COLUMNS)}."
         )
     with readers.naming(path):
-        content = path.read_bytes()
-        lines = content.decode(encoding_of(content)).removeprefix("\ufeff").splitlines()
-        rows = csv.DictReader(lines, restval="", skipinitialspace=True)
+        rows = csv.DictReader(read_lines(path.read_bytes()), restval="", skipinitialspace=True)
         if not set(_COLUMNS) <= set(rows.fieldnames or ()):
             raise HarnessError(f"It needs the columns {','.join(_COLUMNS)}, with commas between.")
         for row in rows:

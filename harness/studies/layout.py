@@ -1,4 +1,4 @@
-"""A study's result, laid out for a reader."""
+"""Lay out a study's result as tables."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -12,7 +12,9 @@ from harness.studies.verdicts import STATUSES
 
 
 def summary(cells: pd.DataFrame, claims: pd.DataFrame) -> list[Section]:
-    parts = [*cells.groupby("table", sort=False), *[("all", cells)] * (cells.table.nunique() > 1)]
+    parts = list(cells.groupby("table", sort=False))
+    if len(parts) > 1:
+        parts.append(("all", cells))
     counts = [
         [str(name), *(str((part.status == status).sum()) for status in STATUSES), str(len(part))]
         for name, part in parts
@@ -25,35 +27,30 @@ def summary(cells: pd.DataFrame, claims: pd.DataFrame) -> list[Section]:
 
 
 def details(cells: pd.DataFrame, notes: Sequence[str]) -> list[Section]:
-    """A section for each table and group. Cells refer to `notes` by number."""
+    """Make a section for each table and group. Cells refer to `notes` by number."""
     sections = []
     for (table, group), part in cells.groupby(["table", "group"], sort=False):
         keys = ["method", *(key for key in ("measure", "steps") if part[key].nunique() > 1)]
-        fixed = [str(part.measure.iloc[0])] * ("measure" not in keys)
+        fixed = [] if "measure" in keys else [str(part.measure.iloc[0])]
         if "steps" not in keys and part.steps.iloc[0]:
             fixed.append(f"steps {part.steps.iloc[0]}")
         second = " or ".join(filter(None, part.beside_is.unique()))
         rows = [[*keys, "status", "published", "ours", "difference", *filter(None, [second])]]
         for cell in part.to_dict("records"):
             mark = f" [{notes.index(cell['note']) + 1}]" if cell["note"] else ""
-            figures = [_like(cell, "ours"), _like(cell, "difference", "+")]
-            rows.append(
-                [
-                    *(cell[key] for key in keys),
-                    cell["status"] + mark,
-                    cell["printed"],
-                    *figures,
-                    *[_like(cell, "beside")] * bool(second),
-                ]
-            )
+            figures = [_format(cell, "ours"), _format(cell, "difference", "+")]
+            if second:
+                figures.append(_format(cell, "beside"))
+            place = [cell[key] for key in keys]
+            rows.append([*place, cell["status"] + mark, cell["printed"], *figures])
         differing = {(i + 1, len(keys)) for i in np.flatnonzero(part.status == "differs").tolist()}
         heading = ", ".join([str(table), str(group), *fixed])
         sections.append(Section(heading, rows, differing, left=len(keys) + 1))
     return sections
 
 
-def _like(cell: Any, column: str, sign: str = "") -> str:
-    """With one digit more than was printed."""
+def _format(cell: Any, column: str, sign: str = "") -> str:
+    """Format a figure with one more digit than the paper prints."""
     if np.isnan(value := cell[column]):
         return "-"
     if "e" in cell["printed"]:

@@ -1,4 +1,4 @@
-"""Holding our figures to the printed ones, and to the paper's claims."""
+"""Compare our figures with the printed ones, and check the paper's claims."""
 
 from collections.abc import Mapping
 from decimal import Decimal

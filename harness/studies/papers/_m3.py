@@ -1,11 +1,22 @@
 """What the studies of M3 share."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from harness.studies import Cause, Claim, Evidence, Rank, Score, Tolerance, beats
-from harness.studies.declaration import Measure
+from harness.studies import (
+    Cause,
+    Claim,
+    Evidence,
+    PostHoc,
+    Rank,
+    Score,
+    Study,
+    Tolerance,
+    Trial,
+    beats,
+)
 
-# All but AAM1 and AAM2, which left out two groups.
+# AAM1 and AAM2 are not listed, because they did not enter two of the groups.
 ENTRANTS = (
     "NAIVE2", "SINGLE", "HOLT", "DAMPEN", "WINTER", "COMB S-H-D", "B-J auto", "AutoBox1",
     "AutoBox2", "AutoBox3", "ROBUST-Trend", "ARARMA", "Auto-ANN", "Flors-Pearc1", "Flors-Pearc2",
@@ -13,16 +24,10 @@ ENTRANTS = (
 )  # fmt: skip
 GROUPS = ("yearly", "quarterly", "monthly")
 
-BAGGING_MEASURES: dict[str, Measure] = {
-    "mean sMAPE": Score("smape"),
-    "mean MASE": Score("mase"),
-    "rank sMAPE": Rank("smape"),
-    "rank MASE": Rank("mase"),
-}
 _RANKS = ("rank sMAPE", "rank MASE")
 
 
-def bagging_tolerances(refitted: Sequence[str]) -> list[Tolerance]:
+def _bagging_tolerances(refitted: Sequence[str]) -> list[Tolerance]:
     yearly = "The authors' two runs of yearly ETS are 0.73 apart in sMAPE, and 10% in MASE."
     other = "Another optimiser and other random draws: 0.35 in sMAPE, and as much (2.5%) in MASE."
     ranks = (
@@ -58,7 +63,7 @@ BAGGING_CAUSES = [
 ]
 
 
-def bagging_claims(winner: str) -> list[Claim]:
+def _bagging_claims(winner: str) -> list[Claim]:
     def near_theta(evidence: Evidence) -> tuple[bool, str]:
         p = {name: evidence.value("Hochberg p", "monthly", name) for name in (winner, "THETA")}
         return min(p.values()) > 0.05, ", ".join(f"{name} p = {p[name]:.3g}" for name in p)
@@ -80,3 +85,22 @@ def bagging_claims(winner: str) -> list[Claim]:
             near_theta,
         ),
     ]
+
+
+def bagging_study(fitted: dict[str, str], winner: str, post_hoc: PostHoc, **fields: Any) -> Study:
+    """Declare a version of the bagged ETS paper. Both have the same tables and claims."""
+    return Study(
+        trials={g: Trial(f"m3/{g}", fitted=fitted, options={"entrants": True}) for g in GROUPS},
+        measures={
+            "mean sMAPE": Score("smape"),
+            "mean MASE": Score("mase"),
+            "rank sMAPE": Rank("smape"),
+            "rank MASE": Rank("mase"),
+            "Hochberg p": post_hoc,
+        },
+        tolerances=_bagging_tolerances(list(fitted)),
+        claims=_bagging_claims(winner),
+        tables=lambda evidence: post_hoc.sections(evidence, GROUPS),
+        notes=[f"{name} is {method}." for name, method in fitted.items()],
+        **fields,
+    )

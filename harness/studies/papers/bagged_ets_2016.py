@@ -1,4 +1,4 @@
-from harness.studies import Cause, PostHoc, Study, Trial
+from harness.studies import Cause, PostHoc
 from harness.studies.papers import _m3
 
 MODELS = "candidates=19, count_variance=False"
@@ -9,16 +9,15 @@ FITTED = {
     "ETS.MBB": f"bagged_ets({MODELS}, block='papers', decomposition='ets')",
     "ETS.Sieve": f"bagged_ets({MODELS}, bootstrap='sieve', decomposition='ets')",
 }
-POST_HOC = PostHoc("smape")
 
-STUDY = Study(
+STUDY = _m3.bagging_study(
+    FITTED,
+    winner="BLD.MBB",
+    post_hoc=PostHoc("smape"),
     title="Bagged ETS on M3: the journal article",
     citation="Bergmeir, Hyndman and Benítez (2016), International Journal of Forecasting 32(2), "
     "303-312, in the authors' preprint of 22 July 2015.",
     cost="8 minutes",
-    trials={g: Trial(f"m3/{g}", fitted=FITTED, options={"entrants": True}) for g in _m3.GROUPS},
-    measures={**_m3.BAGGING_MEASURES, "Hochberg p": POST_HOC},
-    tolerances=_m3.bagging_tolerances(list(FITTED)),
     causes=[
         *_m3.BAGGING_CAUSES,
         Cause(
@@ -33,7 +32,4 @@ STUDY = Study(
             {"method": "BLD.Sieve"},
         ),
     ],
-    claims=_m3.bagging_claims("BLD.MBB"),
-    tables=lambda evidence: POST_HOC.sections(evidence, _m3.GROUPS),
-    notes=[f"{name} is {method}." for name, method in FITTED.items()],
 )

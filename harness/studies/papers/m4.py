@@ -14,7 +14,7 @@ FITTED = {"SES": "ses", "Holt": "holt", "Damped": "damped", "Theta": "theta", "C
 
 @dataclass(frozen=True)
 class WithTotal:
-    """Each group is a run of its own, so `all` is put together from them."""
+    """A score that also covers `all`. Each group is a separate run, so we combine them here."""
 
     column: str
 
@@ -30,9 +30,9 @@ class WithTotal:
 
 
 def best_by_owa(method: str, group: str) -> Claim:
-    rivals = [name for name in (*SIMPLE, *FITTED) if name != method]
+    others = [name for name in (*SIMPLE, *FITTED) if name != method]
     text = f"{method} has the lowest OWA of the eight on {group} series."
-    return Claim(text, beats(method, rivals, "OWA", group))
+    return Claim(text, beats(method, others, "OWA", group))
 
 
 STUDY = Study(

@@ -1,5 +1,4 @@
 import math
-from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -7,6 +6,7 @@ import pandas as pd
 from harness import stats
 from harness.arrays import Floats
 from harness.studies import Cause, Cell, Claim, Evidence, Study, Tolerance, Trial
+from harness.studies.declaration import Check, Measure
 
 ORIGINS = range(124, 161)  # 1984Q4 to 1993Q4
 SCHEMES = {
@@ -33,13 +33,13 @@ def against_expanding(evidence: Evidence, cell: Cell) -> float:
     return stats.diebold_mariano(pair[0], pair[1], int(cell.steps)).p_value
 
 
-def with_fixed_window(test: Callable[[Evidence, Cell], float]) -> Callable[[Evidence, Cell], float]:
+def with_fixed_window(test: Measure) -> Measure:
     return lambda evidence, cell: (
         test(evidence, cell._replace(method="fixed")) if cell.method == "rolling" else np.nan
     )
 
 
-def never_rejects(measure: str, *schemes: str) -> Callable[[Evidence], tuple[bool, str]]:
+def never_rejects(measure: str, *schemes: str) -> Check:
     def check(evidence: Evidence) -> tuple[bool, str]:
         p = min(evidence.value(measure, "quarterly", s, step) for s in schemes for step in "1234")
         return p > 0.05, f"the smallest p-value is {p:.3f}"
@@ -86,6 +86,6 @@ STUDY = Study(
     notes=[
         "The lab's rolling window shrinks from 124 values to 115. The fixed one keeps 124.",
         "The series is the column infl, which looks like log real money: the data set's labels "
-        "appear to be mixed up. These are no inflation forecasts.",
+        "appear to be mixed up. These are not inflation forecasts.",
     ],
 )
