@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from scale import simulate
-from timing import HARNESS, median_of, timed
+from timing import HARNESS, median_of, method_flags, timed
 
 METHODS = [
     "naive",
@@ -23,7 +23,7 @@ METHODS = [
 with tempfile.TemporaryDirectory() as folder:
     for count in (10_000, 100_000):
         data, run = simulate(Path(folder, f"{count}.parquet"), count), Path(folder, str(count))
-        methods = [part for name in METHODS for part in ("-m", name)]
+        methods = method_flags(*METHODS)
         timed([*HARNESS, "run", data, *methods, "--horizon", 12, "--period", 12, "--out", run])
         timed([*HARNESS, "report", run])
     reading = median_of(

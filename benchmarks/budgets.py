@@ -1,4 +1,4 @@
-"""The CPU time of the dearest jobs, beside that of statsforecast's plain AutoETS.
+"""The CPU time of the most expensive jobs, beside that of statsforecast's plain AutoETS.
 
     python benchmarks/budgets.py [m3] [study] [champion] [fred]
 

@@ -1,4 +1,4 @@
-"""`champion` beside its strongest rivals: on the end of the training parts, or on the test parts.
+"""`champion` beside the strongest baselines, on the end of the training parts or on the test parts.
 
     python benchmarks/champion.py validate|test OUT [DATA ...]
 
@@ -9,19 +9,22 @@ import sys
 
 import harness
 
-RIVALS = ["ets", "arima", "theta", "dotm"]
+BASELINES = ["ets", "arima", "theta", "dotm"]
 
 
 def main(part, out, *names):
     print("| data | champion | best of the four | their mean | CPU s |\n|---|--:|--:|--:|--:|")
     for name in names or ("m1", "m3", "tourism"):
-        methods, options = ["champion", "combination", *RIVALS], {"validate": part != "test"}
+        methods, options = ["champion", "combination", *BASELINES], {"validate": part != "test"}
         run = harness.run(
             name, methods, out=f"{out}/{part}-{name.replace('/', '-')}", quiet=True, **options
         )
         table = run.leaderboard.query("group == 'all'").set_index("method")
         scores = table[["smape", "mase"]]
-        ours, others = scores.loc["champion"], (scores.loc[RIVALS].min(), scores.loc["combination"])
+        ours, others = (
+            scores.loc["champion"],
+            (scores.loc[BASELINES].min(), scores.loc["combination"]),
+        )
         cells = ["{:.2f} / {:.3f}".format(*ours)]
         cells += [
             "{:.2f} / {:.3f} ({:+.1%} / {:+.1%})".format(*own, *(ours / own - 1)) for own in others

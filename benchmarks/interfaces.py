@@ -19,6 +19,13 @@ import numpy as np
 import pandas as pd
 from timing import HARNESS, timed
 
+# These are lazy so that the peer's timed process does not import the harness.
+lazy from statsforecast import StatsForecast, models
+lazy from utilsforecast.evaluation import evaluate
+lazy from utilsforecast.losses import mase, smape
+
+lazy import harness
+
 HORIZON = 6
 # By name: series, values, period, share of gaps, method, further options.
 JOBS = {
@@ -46,10 +53,6 @@ def simulate(path, count, length, period, gaps):
 
 
 def peer(name, path, jobs):
-    from statsforecast import StatsForecast, models
-    from utilsforecast.evaluation import evaluate
-    from utilsforecast.losses import mase, smape
-
     _, _, period, gaps, method, options = JOBS[name]
     model = {"ets": models.AutoETS(period), "theta": models.Theta(period), "naive": models.Naive()}
     frame, origins = pd.read_parquet(path), options.get("origins", 1)
@@ -74,8 +77,6 @@ def second_call(call):
 
 
 def row(name, folder):
-    import harness
-
     count, length, period, gaps, method, options = JOBS[name]
     simulate(path := Path(folder, "data.parquet"), count, length, period, gaps)
     options = {"horizon": HORIZON, "period": period, "out": f"{folder}/run", **options}

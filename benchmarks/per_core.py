@@ -41,7 +41,7 @@ def measure(forecast, inputs, actuals):
     history, horizon, period = inputs[0]
     forecast(history[:60], horizon, period)
     started, rounds = time.process_time(), 0
-    while time.process_time() < started + 0.5:  # a quick method goes round again
+    while time.process_time() < started + 0.5:  # Repeat a fast method.
         forecasts, rounds = np.array([forecast(*arguments) for arguments in inputs]), rounds + 1
     milliseconds = 1e3 * (time.process_time() - started) / rounds / len(inputs)
     return milliseconds, np.mean(200 * abs(actuals - forecasts) / (abs(actuals) + abs(forecasts)))

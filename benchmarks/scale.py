@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from timing import HARNESS, median_of, timed
+from timing import HARNESS, PEER, median_of, method_flags, timed
 
 LENGTH, BLOCK = 100, 10_000
 
@@ -32,9 +32,7 @@ def simulate(path, count):
 
 
 def ours(path, *more):
-    methods = [
-        part for name in ("naive", "seasonal_naive", "drift", *more) for part in ("-m", name)
-    ]
+    methods = method_flags("naive", "seasonal_naive", "drift", *more)
     options = ["--horizon", 12, "--period", 12, "--workers", 2, "--overwrite"]
     return [*HARNESS, "run", path, *methods, *options, "--out", path.with_suffix("")]
 
@@ -52,13 +50,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         file = simulate(Path(folder, "small.parquet"), 100_000)
         for jobs in (1, 2):
-            peer = [
-                sys.executable,
-                Path(__file__).with_name("peer.py"),
-                file,
-                f"{folder}/peer",
-                jobs,
-            ]
+            peer = [*PEER, file, f"{folder}/peer", jobs]
             report(f"statsforecast + utilsforecast, n_jobs={jobs}", median_of(3, peer), 100_000)
         report("harness", median_of(5, ours(file)), 100_000)
         if "--million" in sys.argv:

@@ -27,7 +27,7 @@ import harness
 from harness.contract.registry import METHODS
 from harness.methods.econometric.stationarity import Stationary
 
-HORIZON, PATIENCE = 12, 4.0
+HORIZON, TIME_LIMIT = 12, 4.0
 # By name: the length, the period, the share of gaps, and the quantiles.
 CASES = {
     "20 values": (20, 1, 0, None),
@@ -124,7 +124,7 @@ def simulate(length, period, gaps, seed):
 
 
 def seconds(call, series):
-    """For one series, on average over as many as there is time for."""
+    """Return the mean CPU time per series, over as many calls as fit in the time allowed."""
     started, count = time.process_time(), 0
     while time.process_time() < started + 0.15:
         call(series[count % len(series)])
@@ -132,8 +132,8 @@ def seconds(call, series):
     return (time.process_time() - started) / count
 
 
-def peer_seconds(call, series, patience):
-    """In a process that can be stopped. Infinite if it was; NaN if it failed."""
+def peer_seconds(call, series, time_limit):
+    """Time the peer in a child process. Return infinity if it is stopped, and NaN if it fails."""
     result = multiprocessing.Value("d", np.inf)
 
     def measure():
@@ -144,7 +144,7 @@ def peer_seconds(call, series, patience):
 
     child = multiprocessing.get_context("fork").Process(target=measure)
     child.start()
-    child.join(patience)
+    child.join(time_limit)
     child.kill()
     return result.value
 
@@ -160,13 +160,10 @@ def cell(method, length, period, gaps, levels):
     if peer := PEERS.get(method):
         peer(simulate(200, 4, 0, 0), 4, None)
         filled = [pd.Series(y).interpolate().to_numpy().copy() for y in series]
-        patience = max(PATIENCE, 3 * ours)
-        theirs = peer_seconds(lambda y: peer(y, period, levels), filled, patience)
-        ratio = (
-            "-"
-            if np.isnan(theirs)
-            else f"{'>' * (theirs == np.inf)}{rounded(min(theirs, patience) / ours)}x"
-        )
+        time_limit = max(TIME_LIMIT, 3 * ours)
+        theirs = peer_seconds(lambda y: peer(y, period, levels), filled, time_limit)
+        bound = ">" if theirs == np.inf else ""
+        ratio = "-" if np.isnan(theirs) else f"{bound}{rounded(min(theirs, time_limit) / ours)}x"
     return f"{ratio} ({rounded(1e3 * ours)})" if ratio else f"({rounded(1e3 * ours)})"
 
 

@@ -5,11 +5,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 HARNESS = [sys.executable, "-m", "harness"]
+PEER = [sys.executable, Path(__file__).with_name("peer.py")]
 
 
 class Timing(NamedTuple):
@@ -18,7 +20,7 @@ class Timing(NamedTuple):
 
 
 def cpu_seconds():
-    """With those of the workers, once they have ended."""
+    """Return the CPU time of this process and of the workers that have ended."""
     return sum(os.times()[:4])
 
 
@@ -38,6 +40,10 @@ def timed(command, **environment):
             output.seek(0)
             raise subprocess.SubprocessError(output.read().decode())
     return Timing(time.perf_counter() - started, peak / 1e9)
+
+
+def method_flags(*names):
+    return [part for name in names for part in ("-m", name)]
 
 
 def median_of(count, command, **environment):

@@ -5,26 +5,15 @@
 Install the peers first, as docs/learning.md describes.
 """
 
-import sys
 import tempfile
-from pathlib import Path
 
-from timing import HARNESS, median_of, timed
+from timing import HARNESS, PEER, median_of, method_flags, timed
 
 with tempfile.TemporaryDirectory() as folder:
-    methods = ["-m", "seasonal_naive", "-m", "theta", "-m", "ets"]
-    ours = [
-        *HARNESS,
-        "run",
-        "m3",
-        *methods,
-        "--workers",
-        2,
-        "--overwrite",
-        "--out",
-        f"{folder}/ours",
-    ]
-    peer = timed([sys.executable, Path(__file__).with_name("peer.py"), "m3", f"{folder}/peer", 2])
+    methods = method_flags("seasonal_naive", "theta", "ets")
+    out = f"{folder}/ours"
+    ours = [*HARNESS, "run", "m3", *methods, "--workers", 2, "--overwrite", "--out", out]
+    peer = timed([*PEER, "m3", f"{folder}/peer", 2])
     cold = timed(ours, HARNESS_CACHE=f"{folder}/cache")
     warm = median_of(5, ours, HARNESS_CACHE=f"{folder}/cache")
 
