@@ -1,109 +1,104 @@
-"""How kernels are compiled and cached.
+"""The decorators that compile kernels, and the cache that keeps the machine code.
 
-No fastmath flag is set. Besides deleting `isnan`, those flags let rounding vary with the
-processor and with what was inlined, and an optimiser turns such noise into another forecast.
+We set no fastmath flag. Those flags delete `isnan` tests, and they let rounding depend on the
+processor and on inlining. An optimiser can turn such a small difference into another forecast.
 """
 
 import functools
 import hashlib
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import filelock
 import numba
-from numba.core import codegen, compiler, event, registry, types
+from numba.core import event
+from numba.extending import register_jitable
 
 from harness import loading
 from harness.errors import HarnessError
 from harness.files import cache_root
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_SETTINGS_LOCK = threading.Lock()
 
 
-def kernel(signature: str) -> Callable[[F], F]:
-    """Compile an entry point for one signature, once per machine."""
+def kernel[F: Callable[..., Any]](signature: str) -> Callable[[F], F]:
+    """Compile a function that Python calls, for one signature and once per machine."""
 
     def compile_or_load(function: F) -> F:
         folder = _cache_folder()
-        # numba's cache writers take no lock; with ours, one process compiles and the rest load.
+        # numba does not lock its cache. With this lock, one process compiles and the others load.
         with (
             filelock.FileLock(folder / f"{function.__module__}.lock"),
-            event.install_listener("numba:compile", _Announcer(function)),
+            _kernel_settings(folder),
+            event.install_listener("numba:compile", _AnnounceCompiling(function)),
         ):
-            usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-            try:
-                return cast(F, numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(function))
-            finally:
-                numba.config.CACHE_DIR = usual_folder
+            return cast(F, numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(function))
 
     return compile_or_load
 
 
+def helper[F: Callable[..., Any]](function: F) -> F:
+    """Mark a function that only compiled code calls.
+
+    `njit` would compile it again for every constant argument. `register_jitable` does not.
+    """
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def hot[F: Callable[..., Any]](function: F) -> F:
+    """Mark a helper that allocates no arrays, so that it can skip reference counting."""
+    # The docstring of `register_jitable` describes `_nrt`. Without it, ARIMA is a third slower.
+    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
 def start_numba() -> None:
-    """Do now the imports that numba leaves until the first kernel, which are most of its cost."""
-    registry.cpu_target.target_context.refresh()
+    """Compile an empty function, because numba does most of its own start-up on first use."""
+    numba.njit("void()", no_cpython_wrapper=True, **_OPTIONS)(lambda: None)
 
 
 @functools.cache
 def discount_all_compiling() -> None:
-    """Treat the compiling of a user's own numba functions as loading, too."""
-    event.register("numba:compile", _Discount())
+    """Count the compiling of a user's own numba functions as loading time too."""
+    event.register("numba:compile", _CountAsLoading())
 
 
-def helper[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function that only other kernels call."""
-    return _internal(function, counted=True)
+@contextmanager
+def _kernel_settings(folder: Path) -> Iterator[None]:
+    """Use our numba settings for one kernel, then restore the user's for their own functions.
 
-
-def hot[F: Callable[..., Any]](function: F) -> F:
-    """Like `helper`, for code that allocates nothing and so can skip reference counting."""
-    return _internal(function, counted=False)
-
-
-def _internal[F: Callable[..., Any]](function: F, counted: bool) -> F:
-    options = {"no_cpython_wrapper": True, "pipeline_class": _LinkOnly, "_nrt": counted}
-    compiled = numba.njit(**options, **_OPTIONS)(function)
-    # Left alone, numba compiles the function again for every constant that it is called with.
-    resolve = compiled.get_call_template
-    compiled.get_call_template = lambda args, kws: resolve([*map(types.unliteral, args)], kws)
-    return cast(F, compiled)
-
-
-class _LinkOnly(compiler.Compiler):  # type: ignore[misc]
-    """Stops at LLVM's intermediate code, which is all that a calling kernel takes.
-
-    numba would optimise a helper and make machine code of it, and again inside each of its
-    callers. Should it rename the methods replaced here, it will only go back to doing so.
+    The kernels cannot run as plain Python, because `Lanes` values exist only in compiled code.
+    They cannot run with bounds checks either, because the solver reads the padding after an array.
     """
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        context = self.state.targetctx = self.state.targetctx.subtarget()
-        self.state.library = _Unfinished(context.codegen(), "helper")
-        # Its entry point is never called, but is a key, and must be a built-in function.
-        context.get_executable = lambda *_: [].copy
-
-
-class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+    settings = {"CACHE_DIR": str(folder), "DISABLE_JIT": 0, "BOUNDSCHECK": None}
+    with _SETTINGS_LOCK:
+        # If the environment has changed, numba would reread it while compiling and undo this.
+        numba.config.reload_config()
+        previous = {name: getattr(numba.config, name) for name in settings}
+        vars(numba.config).update(settings)
+        try:
+            yield
+        finally:
+            vars(numba.config).update(previous)
 
 
 @functools.cache
 def _cache_folder() -> Path:
-    """A folder named after all kernel sources: numba misses edits to a callee in another file."""
+    """Return a folder whose name is a hash of all the kernel sources.
+
+    numba checks only a kernel's own file, so it would miss an edit to a helper in another file.
+    """
     digest = hashlib.sha256(numba.__version__.encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
-    numba_cache = "HARNESS_CACHE" not in os.environ and os.environ.get("NUMBA_CACHE_DIR")
-    folder = Path(numba_cache or cache_root()) / "kernels" / digest.hexdigest()[:16]
+    root = cache_root()
+    if "HARNESS_CACHE" not in os.environ:
+        root = Path(os.environ.get("NUMBA_CACHE_DIR") or root)
+    folder = root / "kernels" / digest.hexdigest()[:16]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "writable").touch()
@@ -115,7 +110,7 @@ def _cache_folder() -> Path:
     return folder
 
 
-class _Discount(event.Listener):  # type: ignore[misc]
+class _CountAsLoading(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         loading.begin()
 
@@ -123,7 +118,7 @@ class _Discount(event.Listener):  # type: ignore[misc]
         loading.end()
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
+class _AnnounceCompiling(event.Listener):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
 
