@@ -158,15 +158,16 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
     if protocol.windows:
         starts, listed = np.array(protocol.windows).T
         count, cause = len(listed), "too few values for a listed window"
-        counts = np.searchsorted(listed, panel.lengths - horizons, side="right")
-        last, counts = np.append(0, listed)[counts], scored * counts
+        fitting = np.searchsorted(listed, panel.lengths - horizons, side="right")
+        last, counts = np.append(0, listed)[fitting], np.where(scored, fitting, 0)
         series = np.arange(len(panel)).repeat(counts)
         numbers = ranges(np.ones_like(counts), counts)
         origins, spans = listed[numbers - 1], (listed - starts)[numbers - 1]
     else:
         too_few = f"fewer than {protocol.window} values" if protocol.window else "no history"
         cause = f"{too_few} before the origin"
-        counts = scored * np.clip((last - (protocol.window or 1)) // strides + 1, 0, count)
+        fitting = np.clip((last - (protocol.window or 1)) // strides + 1, 0, count)
+        counts = np.where(scored, fitting, 0)
         series = np.arange(len(panel)).repeat(counts)
         numbers = ranges(count - counts + 1, counts)
         origins = last[series] - (count - numbers) * strides[series]

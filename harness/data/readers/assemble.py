@@ -219,8 +219,8 @@ class _Placer:
 
     def allocate(self) -> None:
         added = self.lengths - self.counts
-        self.inserted = int(added.sum(dtype=np.float64))
-        if self.inserted > max(limits.MOST_INSERTED, limits.INSERTED_PER_VALUE * self.counts.sum()):
+        self.inserted, read = int(added.sum(dtype=np.float64)), int(self.counts.sum())
+        if self.inserted > max(limits.MOST_INSERTED, limits.INSERTED_PER_VALUE * read):
             worst = int(added.argmax())
             raise HarnessError(
                 f"Skipped times would become {self.inserted:,} missing values, {added[worst]:,} of "
