@@ -1,7 +1,7 @@
-"""Compiled numerical code: arrays and numbers in and out, validated by the caller.
+"""Compiled numerical code. It takes arrays and numbers, which the caller must validate.
 
-Importing a family compiles it or loads it from the cache, so `kernels.ets` and the others are
-imported on first use. Until then numba is not imported either.
+Importing a module such as `kernels.ets` compiles it or loads it from the cache, so we import each
+on first use. We use `__getattr__`, because a `lazy import` would add that time to the method's.
 """
 
 import importlib

@@ -8,10 +8,10 @@ from harness.kernels.jit import kernel
 
 @kernel("(f8[::1], i8, i8[:, ::1], i8[::1])")
 def moving_blocks(x: Floats, length: int, starts: Ints, discards: Ints) -> Floats:
-    """A resample per row of `starts`: join the blocks that begin there, less the first values.
+    """For each row of `starts`, join the blocks that begin there and discard the first values.
 
-    A row needs len(x) // length + 2 starts up to len(x) - length, and a discard below `length`.
-    Discarding lets any value land in any position.
+    A row needs len(x) // length + 2 starts, each at most len(x) - length. Its discard must be
+    below `length`. Discarding lets any value appear at any position.
     """
     out = np.zeros((len(starts), len(x)))
     for row in range(len(starts)):

@@ -22,9 +22,9 @@ def _variation(means: Floats, deviations: Floats, power: float) -> float:
 
 @kernel("(f8[::1], i8)")
 def guerrero(y: Floats, length: int) -> float:
-    """The power in [0, 1] that best evens out the spread of the last whole groups of `length`.
+    """The power in [0, 1] that makes the spread most equal across groups of `length` values.
 
-    y must be positive. The answer is 1 if the data do not decide it.
+    The groups end at the last value, and y must be positive. Returns 1 if the power has no effect.
     """
     groups = len(y) // length
     means, deviations = np.zeros(groups), np.zeros(groups)

@@ -31,9 +31,9 @@ def normalise(indices: Floats, multiplicative: bool) -> None:
 
 @helper
 def seasonal_indices(y: Floats, period: int, multiplicative: bool) -> Floats:
-    """Mean departure of each season from a centred moving average. Needs two full cycles.
+    """The mean deviation of each season from a centred moving average.
 
-    Index 0 belongs to the first observation.
+    y must have two full cycles. Index 0 belongs to the first observation.
     """
     half = period // 2
     indices, counts = np.zeros(period), np.zeros(period)
@@ -53,7 +53,7 @@ def seasonal_indices(y: Floats, period: int, multiplicative: bool) -> Floats:
 
 @helper
 def _is_seasonal(y: Floats, period: int, critical: float, shortest: int) -> bool:
-    """|r[m]| > critical * sqrt((1 + 2 sum(r[k]^2, k < m)) / n), given `shortest` values."""
+    """Whether n >= shortest and |r[m]| > critical * sqrt((1 + 2 sum(r[k]^2, k < m)) / n)."""
     n = len(y)
     if period < 2 or n < shortest:
         return False
@@ -98,6 +98,7 @@ def adjust(
     for season in range(period):
         for t in range(season, n, period):
             adjusted[t] = y[t] / indices[season] if positive else y[t] - indices[season]
+    seasonal = factor if positive else shift
     for h in range(horizon):
-        (factor if positive else shift)[h] = indices[(n + h) % period]
+        seasonal[h] = indices[(n + h) % period]
     return adjusted, factor, shift

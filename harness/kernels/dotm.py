@@ -14,7 +14,7 @@ from harness.kernels import solver
 from harness.kernels.jit import hot, kernel
 from harness.kernels.lanes import WIDTH, fill, fma, lane, load, store
 
-_UNCOUNTED = 2  # the first errors, before there is a line
+_SKIPPED = 2  # The first two errors do not count, because a line needs two values.
 
 
 @hot
@@ -29,35 +29,32 @@ def _update(state: Any, t: int, alpha: Any, value: Any) -> Any:
     level, decay, average, slope = state
     if t:
         slope = fma(slope, (t - 1) / (t + 2), (value - average) * (6 / ((t + 1.0) * (t + 2))))
-    # Left to underflow, the decay would make every later step slow.
+    # We round a tiny decay to zero, because arithmetic on subnormal numbers is slow.
     decay = decay * (1.0 - alpha) if lane(decay, 0) > 1e-100 else fill(0.0)
-    return (
-        fma(alpha, value - level, level),
-        decay,
-        fma(value - average, 1 / (t + 1), average),
-        slope,
-    )
+    level = fma(alpha, value - level, level)
+    average = fma(value - average, 1 / (t + 1), average)
+    return level, decay, average, slope
 
 
 @hot
 def _run_through(y: Floats, size: float, work: solver.Workspace) -> Any:
-    """Returns the state: the level, (1 - alpha)^t, and the mean and slope of the values."""
+    """Return the final state: the level, (1 - alpha)^t, and the mean and slope of the values."""
     alpha, weight = load(work.trials, 1, 0), load(work.trials, 2, 0)
     state = load(work.trials, 3, 0), fill(1.0), fill(0.0), fill(0.0)
     for t in range(len(y)):
-        if t >= _UNCOUNTED:
-            store(work.residuals, t - _UNCOUNTED, 0, y[t] / size - _mean(state, t, alpha, weight))
+        if t >= _SKIPPED:
+            store(work.residuals, t - _SKIPPED, 0, y[t] / size - _mean(state, t, alpha, weight))
         state = _update(state, t, alpha, fill(y[t] / size))
     return state
 
 
 @kernel("(f8[::1], f8[:, ::1])")
 def simulate(y: Floats, shocks: Floats) -> Floats:
-    """Fit y, and continue it once for each column of standard normal `shocks`, a multiple of 4."""
+    """Fit y, and simulate a path per column of standard normal `shocks` (a multiple of 4)."""
     n, size = len(y), 0.0
     for value in y:
         size += abs(value) / n
-    work = solver.workspace(n - _UNCOUNTED, 3)
+    work = solver.workspace(n - _SKIPPED, 3)
     work.point[1], work.lower[1], work.upper[1] = 0.5, 0.1, 0.99
     work.point[2], work.lower[2], work.upper[2] = 0.5, 0.0, 1.0
     work.point[3] = y[0] / size / 2
@@ -72,7 +69,7 @@ def simulate(y: Floats, shocks: Floats) -> Floats:
     state = _run_through(y, size, work)
     alpha, weight = fill(work.point[1]), fill(work.point[2])
 
-    sigma = np.sqrt(work.state[solver.LOSS] / (n - _UNCOUNTED))
+    sigma = np.sqrt(work.state[solver.LOSS] / (n - _SKIPPED))
     paths = np.zeros(shocks.shape)
     for column in range(0, shocks.shape[1], WIDTH):
         future = state

@@ -1,8 +1,8 @@
-"""Four float64 values that move as one: a SIMD register, for use inside kernels.
+"""A numba type for a SIMD register of four float64 values, each of which is called a lane.
 
 A model's recursion is serial in time, but the solver wants it at several parameter vectors at
 once, one in each lane. LLVM's loop vectoriser would keep the states in memory and fall back to
-scalar code on loops this short; with this type they stay in registers. It compiles to AVX on
+scalar code on loops this short. With this type they stay in registers. It compiles to AVX on
 x86 and to NEON on Arm. `+ - * / **` work lane by lane, and a float operand fills all lanes.
 """
 
@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 4
-Lanes = Any  # for annotations: such values exist in compiled code only
+Lanes = Any  # This is only for annotations, because the values exist only in compiled code.
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDEX = ir.IntType(32)
@@ -74,6 +74,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Apply numba's `intrinsic`, with a type that mypy can check."""
     return intrinsic(definition)
 
 

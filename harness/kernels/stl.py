@@ -57,7 +57,7 @@ def _moving_average(y: Floats, length: int) -> Floats:
 
 @kernel("(f8[::1], i8)")
 def loess(y: Floats, window: int) -> Floats:
-    """The exact local linear fit at every position. Needs three values or more."""
+    """The exact local linear fit at every position. y must have three values or more."""
     out = np.zeros(len(y))
     for x in range(len(y)):
         out[x] = _local_fit(y, x, min(window, len(y)), True, 1e-6)
@@ -66,9 +66,9 @@ def loess(y: Floats, window: int) -> Floats:
 
 @kernel("(f8[::1], i8, i8)")
 def decompose(y: Floats, period: int, window: int) -> tuple[Floats, Floats]:
-    """Trend and seasonal parts by non-robust STL with R's defaults. Needs over two cycles.
+    """Trend and seasonal parts by non-robust STL with R's defaults.
 
-    `window` is the seasonal window; 0 means periodic, the same pattern in every cycle.
+    y must have over two cycles. `window` is the seasonal window, or 0 for a fixed pattern.
     """
     n, periodic = len(y), window == 0
     if periodic:
@@ -97,10 +97,11 @@ def decompose(y: Floats, period: int, window: int) -> tuple[Floats, Floats]:
             spare[t] = y[t] - seasonal[t]
         _smooth(spare, trend_window, True, (trend_window + 9) // 10, trend)
 
-    for season in range(period if periodic else 0):
-        total, count = 0.0, 0
-        for t in range(season, n, period):
-            total, count = total + seasonal[t], count + 1
-        for t in range(season, n, period):
-            seasonal[t] = total / count
+    if periodic:
+        for season in range(period):
+            total, count = 0.0, 0
+            for t in range(season, n, period):
+                total, count = total + seasonal[t], count + 1
+            for t in range(season, n, period):
+                seasonal[t] = total / count
     return trend, seasonal

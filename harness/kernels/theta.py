@@ -21,8 +21,8 @@ def forecast(
 ) -> Floats:
     """The mean of the extended least-squares line and of simple smoothing on 2y - line.
 
-    Row 0 is the point forecast, and the others the quantiles at these `normal` deviates.
-    `critical` and `shortest` are the seasonality test's. A `short` series is smoothed from its
+    Row 0 is the point forecast. The other rows are the quantiles at the z-scores in `normal`.
+    `critical` and `shortest` go to the seasonality test. A `short` series is smoothed from its
     first value, not from an estimated level.
     """
     adjusted, factor, shift = adjust(y, horizon, period, critical, shortest)
@@ -43,7 +43,7 @@ def forecast(
         ahead, errors = project(doubled, forms, params, 0, 1)
         level, alpha = ahead[0], params[0, ALPHA]
         for error in errors:
-            squares += error * error / 4  # only half of the forecast is smoothed
+            squares += error * error / 4  # Only half of the forecast is smoothed.
 
     floor = 0.0 if describe(y)[1] >= 0 else -np.inf
     forecasts = np.zeros((1 + len(normal), horizon))

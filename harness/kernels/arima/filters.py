@@ -1,7 +1,7 @@
 """Three ways to get an ARMA model's residuals. Each fills four of the solver's columns.
 
-The exact ones give v / sqrt(F), for innovations v with variances F, and as their factor the
-geometric mean of sqrt(F): the sum of squares is then monotone in the concentrated likelihood.
+The exact filters give v / sqrt(F), for innovations v with variances F. Their factor is the
+geometric mean of sqrt(F), which makes the sum of squares monotone in the concentrated likelihood.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from harness.kernels.arima.model import Arma, predict, set_covariances
 from harness.kernels.jit import hot
 from harness.kernels.lanes import WIDTH, Lanes, fill, fma, lane, load, sqrt, store
 
-# The prior variance of a missing value among the first, which the differences start from.
+# This is the prior variance of a missing value among the first d, where differencing starts.
 _DIFFUSE = 1e7
 
 
@@ -36,7 +36,7 @@ def chandrasekhar(
     """The Kalman filter in O(r) a step (Morf, Sidhu and Kailath, 1974), for a series with no gaps.
 
     Rows n, ..., n + r - 1 of `ahead` end as the forecasts. From a stationary start the state's
-    covariance changes by a matrix of rank one, so a vector `change` stands in for it:
+    covariance changes by a matrix of rank one, so we only need to keep a vector, `change`:
 
         rho = change[0] / F          F = F * (1 - rho^2)
         gain, change = gain - rho * shifted change, shifted change - rho * gain
@@ -72,14 +72,10 @@ def chandrasekhar(
             old, shifted = load(gain, j, 0), load(change, j + 1, 0)
             store(gain, j, 0, fma(minus_rho, shifted, old))
             store(change, j, 0, fma(minus_rho, old, shifted))
-        if t % 8 == 7:  # F falls to 1, after which nothing changes but the state
-            settled = (
-                max(
-                    max(lane(variance, 0), lane(variance, 1)),
-                    max(lane(variance, 2), lane(variance, 3)),
-                )
-                < 1 + 1e-14
-            )
+        if t % 8 == 7:  # F converges to 1. After that, only the state changes.
+            first_pair = max(lane(variance, 0), lane(variance, 1))
+            second_pair = max(lane(variance, 2), lane(variance, 3))
+            settled = max(first_pair, second_pair) < 1 + 1e-14
             if lane(product, 0) > 1e100:
                 product = _add_logs(product, factors, column)
     _finish_factors(product, n, factors, column)
@@ -97,11 +93,11 @@ def kalman(
     state: Floats,
     covariance: Floats,
 ) -> int:
-    """The full filter, on the undifferenced series, for one with gaps where `missing` is NaN.
+    """The full Kalman filter, for an undifferenced series with gaps where `missing` is NaN.
 
     y[t] = w[t] + sum(difference[j] * y[t - j]). The state is the next r values of w, as far as
-    they are determined, and then the last d values of y. The first d values are given; any that
-    are missing are diffuse, and each costs a later observation. Returns the number counted.
+    they are determined, and then the last d values of y. We condition on the first d values. Each
+    missing one is diffuse and uses up a later observation. Returns the number of residuals counted.
     """
     r, d = max(arma.ar_degree, arma.ma_degree + 1), len(difference) - 1
     size = r + d
@@ -124,12 +120,8 @@ def kalman(
         store(state, shift, 0, fill(0.0))
     for j in range(d):
         store(state, r + j, 0, load(y, d - 1 - j, 0))
-        store(
-            covariance,
-            (r + j) * (size + 1),
-            0,
-            fill(_DIFFUSE if np.isnan(missing[d - 1 - j]) else 0.0),
-        )
+        prior = _DIFFUSE if np.isnan(missing[d - 1 - j]) else 0.0
+        store(covariance, (r + j) * (size + 1), 0, fill(prior))
 
     product, counted = fill(1.0), 0
     store(factors, 0, column, fill(0.0))
@@ -149,12 +141,8 @@ def kalman(
                 share = load(gain, i, 0) / variance
                 store(state, i, 0, fma(share, innovation, load(state, i, 0)))
                 for j in range(size):
-                    store(
-                        covariance,
-                        i * size + j,
-                        0,
-                        load(covariance, i * size + j, 0) - share * load(gain, j, 0),
-                    )
+                    entry = load(covariance, i * size + j, 0)
+                    store(covariance, i * size + j, 0, entry - share * load(gain, j, 0))
         advance(arma, state, 0, 1, difference)
         for i in range(size):
             advance(arma, covariance, i * size, 1, difference)
@@ -162,12 +150,8 @@ def kalman(
             advance(arma, covariance, i, size, difference)
         for i in range(r):
             for j in range(r):
-                store(
-                    covariance,
-                    i * size + j,
-                    0,
-                    fma(load(psi, i, 0), load(psi, j, 0), load(covariance, i * size + j, 0)),
-                )
+                entry = load(covariance, i * size + j, 0)
+                store(covariance, i * size + j, 0, fma(load(psi, i, 0), load(psi, j, 0), entry))
     _finish_factors(product, counted, factors, column)
     return counted
 
@@ -183,7 +167,7 @@ def _observe(states: Floats, first: int, stride: int, r: int, difference: Floats
 
 @hot
 def advance(arma: Arma, states: Floats, first: int, stride: int, difference: Floats) -> Lanes:
-    """Move one of `kalman`'s state vectors on a step, in place. Returns the y that it implied."""
+    """Advance one of `kalman`'s state vectors by a step, in place. Return the y that it implied."""
     r, d = max(arma.ar_degree, arma.ma_degree + 1), len(difference) - 1
     value = _observe(states, first, stride, r, difference)
     furthest = predict(arma, states, first + r * stride, stride)
@@ -191,12 +175,8 @@ def advance(arma: Arma, states: Floats, first: int, stride: int, difference: Flo
         store(states, first + j * stride, 0, load(states, first + (j + 1) * stride, 0))
     store(states, first + (r - 1) * stride, 0, furthest)
     for j in range(r + d - 1, r - 1, -1):
-        store(
-            states,
-            first + j * stride,
-            0,
-            load(states, first + (j - 1) * stride, 0) if j > r else value,
-        )
+        newer = load(states, first + (j - 1) * stride, 0) if j > r else value
+        store(states, first + j * stride, 0, newer)
     return value
 
 

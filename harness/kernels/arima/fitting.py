@@ -3,7 +3,7 @@
 `data` has the series in row 0 and a regressor in each other row, all of order one and with no
 gaps. It is already differenced, unless `missing` marks gaps in it: then `difference` holds the
 differencing's coefficients. `point` is laid out as the solver's: from position 1, the partial
-autocorrelations (see arma_model) and then the regression's coefficients.
+autocorrelations (see model.py) and then the regression's coefficients.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ from harness.kernels.arima.model import Arma, model, predict, roots_clear, unpac
 from harness.kernels.jit import helper, hot, kernel
 from harness.kernels.lanes import WIDTH, fill, lane, load, store
 
-EDGE = 0.9995  # of the box for partial autocorrelations
+EDGE = 0.9995  # Partial autocorrelations stay between -EDGE and EDGE.
 SMALLEST_ROOT = 1.01
 
 
@@ -23,7 +23,7 @@ SMALLEST_ROOT = 1.01
 def _scratch(
     arma: Arma, data: Floats, missing: Floats, difference: Floats, horizon: int
 ) -> tuple[Floats, Floats, Floats]:
-    """Room for the regression's errors, for a state, and with gaps for its covariance."""
+    """Allocate the regression's errors, a state, and its covariance if the series has gaps."""
     n, size = data.shape[1], arma.ar_degree + arma.ma_degree + len(difference) + 1
     return (
         np.zeros((n, WIDTH)),
@@ -52,22 +52,15 @@ def _evaluate(
         for k in range(1, len(data)):
             error = error - load(work.trials, first + k, column) * data[k, t]
         store(errors, t, 0, error)
+    residuals, factors = work.residuals, work.factors
     if len(missing):
         return kalman(
-            arma,
-            errors,
-            missing,
-            difference,
-            work.residuals,
-            work.factors,
-            column,
-            state,
-            covariance,
+            arma, errors, missing, difference, residuals, factors, column, state, covariance
         )
     if exact:
-        chandrasekhar(arma, errors, work.residuals, work.factors, column, state)
+        chandrasekhar(arma, errors, residuals, factors, column, state)
         return len(errors)
-    conditional(arma, errors, work.residuals, work.factors, column)
+    conditional(arma, errors, residuals, factors, column)
     return len(errors) - arma.ar_degree
 
 
@@ -86,10 +79,10 @@ def estimate(
 ) -> tuple[float, int, bool, Floats, Floats, Floats]:
     """Move `point` to an optimum of the exact likelihood, or of the conditional sum of squares.
 
-    It stops within about `tolerance` in -2 ln L, or once it cannot reach `target`. Returns
-    ln(loss / count), in whose units `target` is; the count of residuals; whether all roots lie
-    beyond SMALLEST_ROOT; and the factors' coefficients. Given a horizon, it only evaluates `point`,
-    and returns the standardised residuals and the forecasts of the regression's errors too.
+    It stops within about `tolerance` in -2 ln L, or when ln(loss / count) cannot reach `target`.
+    Returns ln(loss / count), the count of residuals, whether all roots lie beyond SMALLEST_ROOT,
+    and the factors' coefficients. Given a horizon, it only evaluates `point`, and also returns the
+    standardised residuals and the forecasts of the regression's errors.
     """
     arma, size = model(orders, period), len(point) - 1
     n = data.shape[1] - (len(difference) - 1 if len(missing) else 0)
@@ -125,14 +118,8 @@ def estimate(
     for factor in range(4):
         clear &= roots_clear(arma, factor, SMALLEST_ROOT)
     loss = max(work.state[solver.LOSS], n * solver.EXACT)
-    return (
-        np.log(loss / count),
-        count,
-        clear,
-        arma.factors[1 : bounded + 1, 0],
-        residuals,
-        forecasts,
-    )
+    coefficients = arma.factors[1 : bounded + 1, 0]
+    return np.log(loss / count), count, clear, coefficients, residuals, forecasts
 
 
 @kernel("(f8[::1],)")
@@ -148,7 +135,6 @@ def kpss(y: Floats) -> float:
         partial += y[t] - mean
         squares += partial * partial
         for lag in range(min(lags, t) + 1):
-            variance += (
-                (2 - 2 * lag / (lags + 1) if lag else 1.0) * (y[t] - mean) * (y[t - lag] - mean)
-            )
+            weight = 2 - 2 * lag / (lags + 1) if lag else 1.0
+            variance += weight * (y[t] - mean) * (y[t - lag] - mean)
     return squares / (n * variance)

@@ -18,7 +18,7 @@ from harness.kernels.lanes import WIDTH, Lanes, fill, fma, load, store
 class Arma(NamedTuple):
     orders: Ints  # p, q, P, Q
     period: int
-    ar_lags: Ints  # those with a coefficient, descending
+    ar_lags: Ints  # the lags that have a coefficient, in descending order
     ma_lags: Ints
     ar_degree: int
     ma_degree: int
@@ -115,11 +115,11 @@ def predict(arma: Arma, values: Floats, at: int, stride: int) -> Lanes:
 
 @hot
 def set_covariances(arma: Arma, last: int) -> None:
-    """Up to lag `last`: those of the AR part alone, convolved with the MA part's."""
+    """Set the autocovariances up to lag `last`, by convolving those of the AR and MA parts."""
     p, q = arma.ar_degree, arma.ma_degree
     rows = len(arma.ar)
     partials, stage, pure = arma.spare, arma.spare[rows:], arma.spare[2 * rows :]
-    # Levinson's recursion backwards gives the partial autocorrelations, and forwards the rest.
+    # Levinson's recursion runs backwards for partial autocorrelations, then forwards for `pure`.
     for j in range(1, p + 1):
         store(partials, j, 0, load(arma.ar, j, 0))
     variance = fill(1.0)
@@ -150,7 +150,9 @@ def set_covariances(arma: Arma, last: int) -> None:
             for i in arma.ma_lags:
                 if i == j + shift:
                     weight, present = fma(load(arma.ma, j, 0), load(arma.ma, i, 0), weight), True
-        for lag in range(last + 1 if present else 0):
+        if not present:
+            continue
+        for lag in range(last + 1):
             both = load(pure, lag + shift, 0) + load(pure, abs(lag - shift), 0)
             total = fma(weight * (1.0 if shift else 0.5), both, load(arma.covariances, lag, 0))
             store(arma.covariances, lag, 0, total)

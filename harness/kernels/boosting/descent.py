@@ -11,7 +11,7 @@ from harness.kernels.lanes import WIDTH, fill, fma, load, store
 
 
 class Learners(NamedTuple):
-    """Laid out as in `splines`. With `size` 0 they are linear: the rows of x, each of length 1."""
+    """Learners laid out as in `splines`. If `size` is 0, they are the rows of x, with norm 1."""
 
     x: Floats
     cells: Ints
@@ -23,13 +23,13 @@ class Learners(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    patches: Floats  # by cell of the grid of knots, a sum for each basis function alive there
+    patches: Floats  # for each cell of the knot grid, a sum per non-zero basis function
     sums: Floats
     rows: Ints
     shares: Floats
     solved: Floats  # a row per learner, from its last fit
     coefficients: Floats
-    # By learner: the residuals at which it last lost, and half the gradient of its gain there.
+    # For each learner, we keep the residuals when it last lost, and half its gain's gradient there.
     anchors: Floats
     gradients: Floats
 
@@ -124,7 +124,10 @@ def _add(learners: Learners, j: int, rate: float, scratch: Scratch, fitted: Floa
 
 @hot
 def _anchor(learners: Learners, j: int, r: Floats, n: int, scratch: Scratch) -> None:
-    """After a fit. The gain is r'Qr for Q = 2S - S^2, and Qr = Z(w + ridge (G + ridge)^-1 w)."""
+    """Record the residuals r and the vector Qr of a learner that has just been fitted.
+
+    Its gain is r'Qr for Q = 2S - S^2, and Qr = Z(w + ridge (G + ridge)^-1 w).
+    """
     w, spare, factors = scratch.solved[j], scratch.solved[-1], learners.factors[j]
     for i in range(len(w)):
         spare[i] = w[i] * factors[RIDGE, 0]
@@ -137,8 +140,8 @@ def _anchor(learners: Learners, j: int, r: Floats, n: int, scratch: Scratch) -> 
 
 
 @hot
-def _most_growth(j: int, r: Floats, scratch: Scratch) -> float:
-    """Of learner j's gain since its anchor: 2 d'Qr + d'd for a move d, as Q is at most I."""
+def _growth_bound(j: int, r: Floats, scratch: Scratch) -> float:
+    """Bound the growth of learner j's gain after a move d by 2 d'Qr + d'd, since Q <= I."""
     first = second = fill(0.0)
     for t in range(0, r.shape[1], WIDTH):
         move = load(r, 0, t) - load(scratch.anchors, j, t)
@@ -150,15 +153,15 @@ def _most_growth(j: int, r: Floats, scratch: Scratch) -> float:
 def _choose(
     learners: Learners, r: Floats, n: int, moved: float, scratch: Scratch, gains: Floats, best: int
 ) -> int:
-    """The learner that gains most, given the last one. Most are seen to lose without a fit."""
+    """Return the learner with the largest gain. A bound rules out most learners without a fit."""
     last = best
     gains[best] = _fit(learners, best, r, n, scratch)
     for j in range(len(gains)):
         if j == last:
             continue
-        if not learners.size:  # a slope changes by no more than the residuals have moved
+        if not learners.size:  # A slope changes by no more than the residuals have moved.
             gains[j] = (np.sqrt(gains[j]) + moved) ** 2
-        if gains[j] + (_most_growth(j, r, scratch) if learners.size else 0) <= gains[best]:
+        if gains[j] + (_growth_bound(j, r, scratch) if learners.size else 0) <= gains[best]:
             continue
         gains[j] = _fit(learners, j, r, n, scratch)
         best, loser = (j, best) if gains[j] > gains[best] else (best, j)
@@ -189,7 +192,7 @@ def boost(
     """Boost `fitted`, which holds the start, on y[:n], under squared or logistic loss.
 
     Each iteration fits every learner to the residuals, and adds `rate` times the best. Returns the
-    loss on y[n:] before each iteration and after the last, and each one's learner and gain.
+    loss on y[n:] before each iteration and after the last, and the learners and gains chosen.
     """
     learners, count, height = Learners(x, cells, weights, pairs, size, maps, factors), len(pairs), 1
     if size:
@@ -223,6 +226,6 @@ def boost(
                 learners, r, n, np.sqrt(moved), scratch, latest, best
             )
             gains[iteration] = latest[best]
-            # Logistic loss bends by a quarter at most, so four times the gradient never overshoots.
+            # Logistic loss has curvature at most 1/4, so four times the gradient never overshoots.
             _add(learners, best, 4 * rate if logistic else rate, scratch, fitted)
     return losses, chosen, gains

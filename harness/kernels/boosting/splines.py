@@ -11,8 +11,8 @@ from harness.arrays import Floats, Ints
 from harness.kernels.jit import hot, kernel
 from harness.kernels.lanes import WIDTH, Lanes, fill, fma, lane, load, store
 
-BLOCK = 4 * WIDTH  # four registers at a time hide the latency of a sum
-# Rows of a learner's factors: of the tridiagonal G + ridge * I = L D L', and the ridge itself.
+BLOCK = 4 * WIDTH  # Four registers at a time hide the latency of an addition.
+# A learner's factors have two rows for the tridiagonal G + ridge * I = L D L', then the ridge.
 PIVOTS, MULTIPLIERS, RIDGE = range(3)
 
 
@@ -20,7 +20,7 @@ PIVOTS, MULTIPLIERS, RIDGE = range(3)
 def basis(
     x: Floats, variable: int, low: float, high: float, knots: int, cells: Ints, weights: Floats
 ) -> None:
-    """For evenly spaced knots inside [low, high]. Outside, each function goes on as a line."""
+    """Evaluate the basis for evenly spaced knots in [low, high]. It is linear outside them."""
     rows = x.shape[1]
     for t in range(rows):
         position = (x[variable, t] - low) / (high - low) * (knots + 1)
@@ -69,7 +69,7 @@ def accumulate(
     stop: int,
     grams: Floats,
 ) -> None:
-    """Bring each learner's Z'Z, on and above the diagonal, from its first `done` rows to `stop`.
+    """Add the rows from `done` to `stop` to the upper triangle of each learner's Z'Z.
 
     `size` is the number of functions in one variable's basis.
     """
@@ -83,8 +83,9 @@ def accumulate(
                 t = min(start + k, stop - 1)
                 for i in range(4 * depth):
                     outer = weights[a * n + t, i // 4] if depth > 1 else 1.0
-                    rows[i] = (cells[a, t] + i // 4) * size * (depth > 1) + cells[b, t] + i % 4
-                    shares[i] = outer * weights[b * n + t, i % 4] * (start + k < stop)
+                    offset = (cells[a, t] + i // 4) * size if depth > 1 else 0
+                    rows[i] = offset + cells[b, t] + i % 4
+                    shares[i] = outer * weights[b * n + t, i % 4] if start + k < stop else 0.0
                 mix(transform, rows, shares, 4 * depth, 0, z, k)
             for i in range(width):
                 z0, z1, z2, z3 = z[0, i], z[1, i], z[2, i], z[3, i]
@@ -96,7 +97,7 @@ def accumulate(
 
 @hot
 def _tridiagonalise(m: Floats, spare: Floats, order: Ints) -> None:
-    """Householder's reflections H turn m = [G | T'] into [H'GH | H'T'], but for stale zeros."""
+    """Turn m = [G | T'] into [H'GH | H'T'] by Householder reflections. Zeros are not written."""
     p, v = len(m), spare[0]
     for k in range(p - 2):
         tail = 0.0
@@ -108,7 +109,8 @@ def _tridiagonalise(m: Floats, spare: Floats, order: Ints) -> None:
         length = np.copysign(np.sqrt(head * head + tail), head)
         scale = 1 / np.sqrt(length * (length + head))
         for i in range(p):
-            v[i] = scale * (m[k, i] + length * (i == k + 1)) if i > k else 0.0
+            v[i] = scale * m[k, i] if i > k else 0.0
+        v[k + 1] = scale * (head + length)
         m[k, k + 1] = -length
         mix(m, order[k + 1 :], v[k + 1 :], p - k - 1, k + 1, spare, 1)
         first, along = (k + 1) // WIDTH * WIDTH, fill(0.0)
@@ -120,9 +122,8 @@ def _tridiagonalise(m: Floats, spare: Floats, order: Ints) -> None:
         for i in range(k + 1, p):
             vi, wi = -v[i], -spare[1, i]
             for j in range(first, p, WIDTH):
-                store(
-                    m, i, j, fma(vi, load(spare, 1, j), fma(wi, load(spare, 0, j), load(m, i, j)))
-                )
+                part = fma(wi, load(spare, 0, j), load(m, i, j))
+                store(m, i, j, fma(vi, load(spare, 1, j), part))
             for j in range(p, m.shape[1], WIDTH):
                 store(m, i, j, fma(vi, load(spare, 1, j), load(m, i, j)))
 
@@ -130,34 +131,34 @@ def _tridiagonalise(m: Floats, spare: Floats, order: Ints) -> None:
 @hot
 def _factorise(m: Floats, ridge: float, factors: Floats) -> float:
     """Returns the degrees of freedom, 2 tr S - tr S^2 = p + ridge^2 * (ln det(G + ridge))''."""
-    inverse = slope = bend = curvature = 0.0
+    inverse = slope = second = curvature = 0.0
     for i in range(len(m)):
-        beside = m[i - 1, i] if i else 0.0
-        multiplier = factors[MULTIPLIERS, i] = beside * inverse
-        bend = multiplier * multiplier * (bend - 2 * slope * slope * inverse)
+        off_diagonal = m[i - 1, i] if i else 0.0
+        multiplier = factors[MULTIPLIERS, i] = off_diagonal * inverse
+        second = multiplier * multiplier * (second - 2 * slope * slope * inverse)
         slope = 1 + multiplier * multiplier * slope
-        inverse = factors[PIVOTS, i] = 1 / (m[i, i] + ridge - multiplier * beside)
-        curvature += inverse * (bend - slope * slope * inverse)
+        inverse = factors[PIVOTS, i] = 1 / (m[i, i] + ridge - multiplier * off_diagonal)
+        curvature += inverse * (second - slope * slope * inverse)
     factors[RIDGE, 0] = ridge
     return len(m) + ridge * ridge * curvature
 
 
 @hot
 def _find_ridge(m: Floats, freedom: float, factors: Floats) -> None:
-    """By secant steps in logarithms, inside a bracket, from the ridge that it had last."""
+    """Find the ridge that gives `freedom`, by bracketed secant steps from the previous ridge."""
     trace = 1e-100
     for i in range(len(m)):
         trace += m[i, i]
     low, high = np.log(trace * 1e-13), np.log(2 * trace / freedom)
     x = min(max(np.log(factors[RIDGE, 0]), low), high) if factors[RIDGE, 0] else high - 3
-    before = miss_before = np.nan
+    last_x = last_error = np.nan
     for _ in range(60):
-        miss = np.log(max(_factorise(m, np.exp(x), factors), 1e-9) / freedom)
-        low, high = (x, high) if miss > 0 else (low, x)
-        if abs(miss) < 1e-10 or high - low < 1e-9:
+        error = np.log(max(_factorise(m, np.exp(x), factors), 1e-9) / freedom)
+        low, high = (x, high) if error > 0 else (low, x)
+        if abs(error) < 1e-10 or high - low < 1e-9:
             return
-        step = 2 * miss if np.isnan(before) else -miss * (x - before) / (miss - miss_before)
-        before, miss_before = x, miss
+        step = 2 * error if np.isnan(last_x) else -error * (x - last_x) / (error - last_error)
+        last_x, last_error = x, error
         x = x + step if low < x + step < high else (low + high) / 2
 
 

@@ -1,4 +1,4 @@
-"""From one starting point to a local optimum of one ETS model's likelihood."""
+"""The search for a local optimum of one ETS model's likelihood, from one starting point."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from harness.kernels.ets.model import (
 from harness.kernels.jit import hot
 from harness.kernels.lanes import WIDTH, fill, fma, lane, load, store
 
-# The search ends when a step promises less than this, in units of AICc.
+# The search ends when a step is predicted to lower the AICc by less than this.
 TOLERANCE = 1e-3
 
 
@@ -36,21 +36,22 @@ def descend(
     row: Floats,
     size: int,
     target: float,
-    rival: Floats,
-    rival_loss: float,
+    known: Floats,
+    known_loss: float,
     work: solver.Workspace,
     scratch: Floats,
 ) -> float:
-    """Move the first `size` of the solver's parameters from `row` to an optimum, and back to `row`.
+    """Optimise the solver's first `size` parameters, starting from `row` and updating it.
 
-    Returns the loss there, or infinity if the search was pointless: it could not start, it headed
-    for `rival` (this model's optimum from another start), or it ended inadmissible and above
-    `target`. Admissibility seldom binds and is dear to enforce, so it is tested at the optimum,
-    and the search is repeated inside that region only if the fit can still matter.
+    Returns the loss, or infinity if the search could not start, came near `known` (this model's
+    optimum from another start), or ended inadmissible and above `target`.
+
+    Admissibility is expensive to enforce and seldom violated, so we test it only at the optimum.
+    If the test fails and the loss is below `target`, we search again inside the admissible region.
     """
     _pack(form, row, work)
     for admissible in (False, True):
-        _lay_out_point(form, work)
+        _copy_point(form, work)
         solver.begin(work, size, count_smoothing(form), TOLERANCE / len(y), target)
         while True:
             for column in range(0, size + 1, WIDTH):
@@ -58,11 +59,11 @@ def descend(
                 run_filter(y, form, scratch, work.residuals, work.factors, column, False)
             if not solver.advance(work):
                 break
-            if work.state[solver.LOSS] > rival_loss and not admissible:
+            if work.state[solver.LOSS] > known_loss and not admissible:
                 _unpack(form, work.trials, 0, False, scratch)
-                if _is_near(scratch, rival):
+                if _is_near(scratch, known):
                     return np.inf
-        _lay_out_point(form, work)
+        _copy_point(form, work)
         _unpack(form, work.trials, 0, admissible, scratch)
         for k in range(SEASONS + form.period):
             row[k] = scratch[k, 0]
@@ -78,10 +79,10 @@ def descend(
 
 
 @hot
-def _is_near(scratch: Floats, rival: Floats) -> bool:
+def _is_near(scratch: Floats, known: Floats) -> bool:
     near = True
     for k in (ALPHA, BETA, GAMMA):
-        near &= abs(scratch[k, 0] - rival[k]) < 0.3 * rival[k] + 0.01
+        near &= abs(scratch[k, 0] - known[k]) < 0.3 * known[k] + 0.01
     return near
 
 
@@ -92,14 +93,14 @@ def _share(value: float, ceiling: float) -> float:
 
 @hot
 def _pack(form: Form, row: Floats, work: solver.Workspace) -> None:
-    """Give the solver its starting point and box. Leaving out what a model lacks, that is
+    """Give the solver its starting point and box. The parameters that a model has are, in order:
 
         alpha, beta's share, gamma's share, phi, level, slope, the indices of seasons 2 to m.
 
-    The shares make a box of the usual region: FLOOR <= beta <= alpha, FLOOR <= gamma <= 1 - alpha.
+    Shares turn the usual region (FLOOR <= beta <= alpha, FLOOR <= gamma <= 1 - alpha) into a box.
     """
     point, trended, smoothing = work.point, form.trend != NONE, count_smoothing(form)
-    # A hair inside, or a share of nothing would have no gradient to leave that corner by.
+    # Keep alpha slightly inside its bounds. At a bound, the gradient of beta or gamma is zero.
     point[1], work.lower[1], work.upper[1] = row[ALPHA], 1.01 * FLOOR, 1 - 1.01 * FLOOR
     for j in range(2, smoothing + 1):
         work.lower[j], work.upper[j] = 0.0, 1.0
@@ -124,7 +125,7 @@ def _unpack(form: Form, trials: Floats, column: int, admissible: bool, scratch: 
     store(scratch, LEVEL, 0, load(trials, smoothing + 1, column))
     store(scratch, SLOPE, 0, load(trials, smoothing + 2, column) if trended else fill(0.0))
 
-    # The first index is whatever makes the m of them average 0, or 1 if they multiply.
+    # We set the first index so that the m indices average 0, or 1 if they are multiplicative.
     gamma = first = fill(0.0)
     if form.season != NONE:
         gamma = fma(load(trials, 2 + trended, column), (1 - FLOOR) - alpha, FLOOR)
@@ -139,7 +140,7 @@ def _unpack(form: Form, trials: Floats, column: int, admissible: bool, scratch: 
     if not trended:
         store(scratch, BETA, 0, fill(0.0))
     elif column > smoothing:
-        # These lanes nudge states only, so beta is that of an unnudged lane of the last four.
+        # These lanes change only states, so we reuse an unchanged beta from the previous four.
         store(scratch, BETA, 0, fill(scratch[BETA, 0 if column == WIDTH else WIDTH - 1]))
     else:
         ceiling = largest_admissible_beta(form.period, scratch) if admissible else alpha
@@ -147,7 +148,7 @@ def _unpack(form: Form, trials: Floats, column: int, admissible: bool, scratch: 
 
 
 @hot
-def _lay_out_point(form: Form, work: solver.Workspace) -> None:
+def _copy_point(form: Form, work: solver.Workspace) -> None:
     """Copy the best point, fixed states included, into the columns of the smoothing parameters."""
     for j in range(1, count_parameters(form) + 1):
         for column in range(0, count_smoothing(form) + 1, WIDTH):

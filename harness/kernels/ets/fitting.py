@@ -31,14 +31,14 @@ from harness.kernels.ets.start import (
 from harness.kernels.jit import helper, hot, kernel
 from harness.kernels.lanes import WIDTH, fill, load, store
 
-# How `search` goes about it: from every start; caring for the winner alone, with one start for the
-# seasonal models, which are dear; or from every start with the states in `params` held fixed.
+# The modes of `search`. THOROUGH tries every start. QUICK refines only the best model, and gives
+# the expensive seasonal models one start. FIXED_STATES is THOROUGH with the states in `params`.
 THOROUGH, QUICK, FIXED_STATES = range(3)
 
-# Effort goes where it can change the outcome. A fit that trails the leader by more than _CONTENDS
-# in AICc is not polished, and one that trails by more than _HOPELESS gets no further starts.
-_CONTENDS = 4.0
-_HOPELESS = 20.0
+# We save time on models that are unlikely to win. A fit whose AICc is more than _REFINE_MARGIN
+# above the best is not refined. One that is more than _RESTART_MARGIN above gets no more starts.
+_REFINE_MARGIN = 4.0
+_RESTART_MARGIN = 20.0
 
 
 @hot
@@ -52,8 +52,9 @@ def _rescale(form: Form, row: Floats, factor: float, shift: float) -> None:
     row[LEVEL] = row[LEVEL] * factor + shift
     if form.trend == ADDITIVE:
         row[SLOPE] *= factor
-    for k in range(form.period if form.season == ADDITIVE else 0):
-        row[SEASONS + k] *= factor
+    if form.season == ADDITIVE:
+        for k in range(form.period):
+            row[SEASONS + k] *= factor
 
 
 @hot
@@ -77,12 +78,12 @@ def search(
     """Fit each model to y, which must vary, leaving the estimates in `params`.
 
     Returns n ln(sum of squared innovations) + 2 sum(ln mean) [if the error multiplies] + penalty,
-    which is infinite for a model that could not be fitted. `filled` is y without its gaps, and
-    serves for starting values only. The sooner the winner comes in `order`, the less work is done.
+    which is infinite for a model that could not be fitted. `filled` is y with its gaps filled, and
+    is used only for starting values. The search is faster if the best model comes early in `order`.
     """
     n, period = len(y), params.shape[1] - SEASONS
     # The solver needs data of order one. A linear model can be centred as well as scaled, which
-    # keeps small movements on a high level in sight; the others are scaled to start near 1.
+    # preserves small changes in a high level. The other models are scaled to start near 1.
     head = min(n, max(10, 2 * period))
     observed, mean, spread, size = 0, 0.0, 0.0, 0.0
     for t in range(n):
@@ -104,10 +105,10 @@ def search(
         if forms[i, 0] == MULTIPLICATIVE and np.isnan(logs):
             logs = _sum_of_logs(y)
 
-    best, margin = np.inf, 0.0 if mode == QUICK else _CONTENDS
+    best, margin = np.inf, 0.0 if mode == QUICK else _REFINE_MARGIN
     for start in range(len(STARTS)):
         for i in order:
-            if best + _HOPELESS < criteria[i] < np.inf:
+            if best + _RESTART_MARGIN < criteria[i] < np.inf:
                 continue
             form = _form(forms, i)
             if start and mode == QUICK and form.season:
@@ -118,7 +119,7 @@ def search(
                 logs if form.error == MULTIPLICATIVE else observed * np.log(unit)
             )
             target = np.exp((best + margin - offset) / observed)
-            rival_loss = np.exp((criteria[i] - offset) / observed)
+            known_loss = np.exp((criteria[i] - offset) / observed)
             free = count_smoothing(form) if mode == FIXED_STATES else count_parameters(form)
 
             for k in range(len(row)):
@@ -128,10 +129,10 @@ def search(
                 start_states(start, filled, form, indices, spare, row)
             for _ in range(2):
                 _rescale(form, row, 1 / unit, -centre / unit)
-                loss = descend(data, form, row, free, target, params[i], rival_loss, work, scratch)
+                loss = descend(data, form, row, free, target, params[i], known_loss, work, scratch)
                 if work.state[solver.LOSS] < np.inf or mode == FIXED_STATES:
                     break
-                start_neutral(filled, form, row)  # the start itself was rejected
+                start_neutral(filled, form, row)  # The starting point itself was rejected.
 
             criterion = observed * np.log(max(loss, n * solver.EXACT)) + offset
             if criterion < criteria[i]:
@@ -154,7 +155,7 @@ def _run_through(y: Floats, form: Form, row: Floats) -> tuple[Floats, Floats]:
 
 @kernel("(f8[::1], i8[:, ::1], f8[:, ::1], i8, f8[:, ::1])")
 def simulate(y: Floats, forms: Ints, params: Floats, i: int, paths: Floats) -> None:
-    """Turn `paths`, innovations with a row per step and a multiple of 4 columns, into futures."""
+    """Replace the innovations in `paths` (steps by a multiple of 4) with simulated values."""
     form, steps = _form(forms, i), np.zeros(len(paths))
     final, _ = _run_through(y, form, params[i])
     scratch, factors = np.zeros(final.shape), np.zeros((1, paths.shape[1]))

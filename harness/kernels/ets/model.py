@@ -14,10 +14,10 @@ FLOOR = 1e-4
 # Rows of the scratch matrix, which has a column per lane. After `run_filter` it holds the
 # smoothing parameters and the final states, with the indices in season order from SEASONS on.
 ALPHA, BETA, GAMMA, PHI, LEVEL, SLOPE, SEASONS = range(7)
-# The rows after the indices are room for the period + 2 coefficients of a polynomial.
+# The rows after the indices hold the period + 2 coefficients of a polynomial.
 
-# Steps between logarithms of the running product of one-step means: few enough not to overflow.
-_STRETCH = 128
+# We take the logarithm of the running product after this many steps, so that it cannot overflow.
+_LOG_INTERVAL = 128
 
 
 class Form(NamedTuple):
@@ -59,9 +59,9 @@ def run_filter(
         s     = s + gamma * u                  (or s + gamma * u / T)
 
     The innovation is u, or u / mean under multiplicative error. At a gap u is 0, and the time
-    point counts for nothing. Whatever multiplies must stay positive, or the trial is rejected.
+    point is not counted. Multiplicative components must stay positive, or the trial is rejected.
 
-    To `simulate`, y gives only the length: `residuals` holds innovations, and gets the values.
+    With `simulate`, y gives only the length, and values replace the innovations in `residuals`.
     """
     alpha, beta = load(scratch, ALPHA, 0), load(scratch, BETA, 0)
     gamma, phi = load(scratch, GAMMA, 0), load(scratch, PHI, 0)
@@ -70,9 +70,9 @@ def run_filter(
     lowest = fill(1.0)
     row, observed = SEASONS, 0
 
-    for start in range(0, len(y), _STRETCH):
+    for start in range(0, len(y), _LOG_INTERVAL):
         product = fill(1.0)
-        for t in range(start, min(start + _STRETCH, len(y))):
+        for t in range(start, min(start + _LOG_INTERVAL, len(y))):
             if form.trend == MULTIPLICATIVE:
                 lowest = least(lowest, least(level, slope))
                 if form.damped:
@@ -120,7 +120,7 @@ def run_filter(
     if form.trend == MULTIPLICATIVE:
         lowest = least(lowest, least(level, slope))
     for j in range(WIDTH):
-        # The geometric mean of the one-step means, as a multiple of that of y.
+        # The factor is the geometric mean of the one-step means, divided by that of y.
         factor = np.exp(-factors[0, column + j] / observed) if form.error == MULTIPLICATIVE else 1.0
         factors[0, column + j] = factor if lane(lowest, j) > 0 and factor > 0 else np.nan
 
@@ -131,7 +131,7 @@ def stability(period: int, scratch: Floats) -> Lanes:
 
     The model is then admissible: all roots of its characteristic polynomial lie inside the unit
     circle, which the Schur-Cohn recursion decides. In the usual region the other conditions for
-    admissibility hold by themselves, and so does this one without both a trend and a season.
+    admissibility always hold. This one can fail only if the model has both a trend and a season.
     """
     alpha, beta = load(scratch, ALPHA, 0), load(scratch, BETA, 0)
     gamma, phi = load(scratch, GAMMA, 0), load(scratch, PHI, 0)
@@ -156,9 +156,9 @@ def stability(period: int, scratch: Floats) -> Lanes:
 
 @hot
 def largest_admissible_beta(period: int, scratch: Floats) -> Lanes:
-    """By bisection below alpha: the admissible betas are an interval that starts at FLOOR."""
+    """Bisect below alpha. This works because the admissible betas are an interval from FLOOR."""
     beta, width = fill(FLOOR), load(scratch, ALPHA, 0) - FLOOR
-    for _ in range(36):  # fine enough to take differences of
+    for _ in range(36):  # The result must be precise enough for finite differences.
         width = width * 0.5
         store(scratch, BETA, 0, beta + width)
         beta = where_less(0.0, stability(period, scratch), beta + width, beta)

@@ -1,10 +1,11 @@
-"""Where the search for an ETS model's parameters begins."""
+"""Starting values for the parameters and states of an ETS model."""
 
 import numpy as np
 
 from harness.arrays import Floats
 from harness.kernels.classical import fit_line, normalise, seasonal_indices
 from harness.kernels.ets.model import (
+    ADDITIVE,
     ALPHA,
     BETA,
     FLOOR,
@@ -23,12 +24,12 @@ from harness.kernels.jit import helper, hot
 # above, so the starts lie far apart. Columns: alpha, beta / alpha, gamma / (1 - alpha), phi.
 STARTS = np.array(
     [
-        [0.3, 0.1, 0.001, 0.97],  # typical: a moving level
-        [0.7, 0.95, 0.5, 0.95],  # agile: everything moves
-        [0.01, 0.05, 0.02, 0.98],  # rigid: one line and one season for the whole series
+        [0.3, 0.1, 0.001, 0.97],  # Mainly the level changes, which is typical.
+        [0.7, 0.95, 0.5, 0.95],  # Every component changes quickly.
+        [0.01, 0.05, 0.02, 0.98],  # One line and one seasonal pattern fit the whole series.
     ]
 )
-_RIGID = 2
+_WHOLE_SERIES = 2
 
 
 @hot
@@ -43,10 +44,12 @@ def start_smoothing(start: int, row: Floats) -> None:
 def guess_indices(y: Floats, period: int) -> Floats:
     """Seasonal indices, a row for each of NONE, ADDITIVE and MULTIPLICATIVE.
 
-    They are the classical ones or, with under two cycles, the first cycle about its mean.
+    They are the classical indices. With under two cycles, we use the first cycle instead.
     """
     indices = np.zeros((3, period))
-    for season in range(1, 3 if period > 1 else 1):
+    if period == 1:
+        return indices
+    for season in range(ADDITIVE, MULTIPLICATIVE + 1):
         multiplies = season == MULTIPLICATIVE
         guess = seasonal_indices(y, period, multiplies) if len(y) >= 2 * period else y
         for k in range(period):
@@ -59,8 +62,8 @@ def guess_indices(y: Floats, period: int) -> Floats:
 def start_states(
     start: int, y: Floats, form: Form, indices: Floats, spare: Floats, row: Floats
 ) -> None:
-    """Fit a level or a line to the first seasonally adjusted values, or to all if rigid."""
-    span = len(y) if start == _RIGID else min(len(y), max(10, 2 * form.period))
+    """Fit a level or a line to the first seasonally adjusted values, or to all of them."""
+    span = len(y) if start == _WHOLE_SERIES else min(len(y), max(10, 2 * form.period))
     mean, season = 0.0, 0
     for t in range(span):
         index = indices[form.season, season]
