@@ -29,14 +29,14 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
 
 
-class _Options:
+class _Arguments:
     """Add arguments to a command, or to one titled group of its options."""
 
     def __init__(self, target: argparse._ActionsContainer) -> None:
         self._target = target
 
-    def group(self, title: str, description: str | None = None) -> _Options:
-        return _Options(self._target.add_argument_group(title, description))
+    def group(self, title: str, description: str | None = None) -> _Arguments:
+        return _Arguments(self._target.add_argument_group(title, description))
 
     def add(self, name: str, metavar: str | None, help: str | None = None, **more: Any) -> None:
         self._target.add_argument(*name.split(), metavar=metavar, help=help, **more)
@@ -74,7 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"forecast-harness {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> _Options:
+    def command(name: str, summary: str) -> _Arguments:
         own = commands.add_parser(
             name,
             help=summary,
@@ -82,7 +82,7 @@ def build_parser() -> argparse.ArgumentParser:
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
         )
-        return _Options(own)
+        return _Arguments(own)
 
     run = command("run", "forecast a data set, and print and store the leaderboard")
     run.methods(
@@ -154,7 +154,7 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_engine_options(command: _Options) -> _Options:
+def _add_engine_options(command: _Arguments) -> _Arguments:
     engine = command.group("engine")
     engine.integer(
         "--workers", "N", "local workers (default: one per core); 0 runs in this process"
@@ -167,7 +167,7 @@ def _add_engine_options(command: _Options) -> _Options:
     return engine
 
 
-def _add_data_options(command: _Options) -> None:
+def _add_data_options(command: _Arguments) -> None:
     command.add("data", "DATA", "m3, m3/monthly, a card's name or a file")
 
     protocol = command.group("protocol")

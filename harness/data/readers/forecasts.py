@@ -34,7 +34,7 @@ _NOT_FORECASTS = re.compile(
 )
 
 
-class Forecasts(NamedTuple):
+class ForecastTable(NamedTuple):
     # The columns are id, those in `models`, and any of method, origin, cutoff, step, time and
     # actual. If column "3" has all its quantiles, they are in "3 0", "3 1" and so on.
     table: pa.Table
@@ -42,7 +42,9 @@ class Forecasts(NamedTuple):
     notes: list[str]
 
 
-def long_form(cells: Cells, panel: Panel, reading: Reading, levels: Sequence[float]) -> Forecasts:
+def long_form(
+    cells: Cells, panel: Panel, reading: Reading, levels: Sequence[float]
+) -> ForecastTable:
     table = split_times.joined(cells, reading).whole()
     names = table.column_names
     if len(set(names)) < len(names):
@@ -94,7 +96,7 @@ def long_form(cells: Cells, panel: Panel, reading: Reading, levels: Sequence[flo
         long = long.filter(pc.or_(long["id"].is_valid(), ~np.isnan(parsed[0])))
     if long["id"].null_count or not len(long):
         raise HarnessError("It has forecasts with no id." if len(long) else "It has no forecasts.")
-    return Forecasts(long, models, notes)
+    return ForecastTable(long, models, notes)
 
 
 def _preferring(given: str | None, usual: tuple[str, ...]) -> tuple[str, ...]:
