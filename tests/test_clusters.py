@@ -21,7 +21,8 @@ from helpers import HARNESS, ROOT, board, command, panel_of, toy, write
 from pandas.testing import assert_frame_equal
 
 import harness
-from harness.engine import progress, task
+from harness.engine import progress
+from harness.engine.workers import pool
 
 MISDEEDS = {
     "segfault": ("ctypes.string_at(0)", "crash", "Segmentation fault"),
@@ -264,7 +265,7 @@ def test_the_local_cluster_listens_on_loopback_only():
 
 
 def test_progress_names_a_slow_forecast_and_gives_rate_and_time_left(monkeypatch, capfd):
-    monkeypatch.setattr(task, "SLOW_SECONDS", 0.5)
+    monkeypatch.setattr(pool, "SLOW_SECONDS", 0.5)
     monkeypatch.setattr(progress, "_FIRST_LINE_SECONDS", 2)
 
     def dawdler(y, horizon, period):

@@ -70,7 +70,7 @@ def test_each_members_forecast_is_made_once_and_kept():
     harness.run(data, mine, **options)  # it may have read a file that has changed
     assert calls() == [12, 14, 16, 18]
     run = harness.run(data, "naive", drop=["mine", other, more], **options)
-    assert not list(run.folder.glob(".members/*/*"))
+    assert not list(run.folder.glob(".work/methods/*"))
 
 
 def test_an_edited_member_renews_its_combination():

@@ -1,7 +1,7 @@
 """The one place that calls a method: for a run, for `harness.forecast` and for a wrapper."""
 
 import random
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from types import TracebackType
 from typing import Any
@@ -186,7 +186,7 @@ def _invoke(method: Method, request: Request, i: int) -> Any:
 
 def _panel_keywords(method: Method, request: Request) -> dict[str, Any]:
     series = range(len(request.ids))
-    offered = {
+    offered: dict[str, Callable[[], Any]] = {
         "ids": lambda: list(request.ids),
         "targets": lambda: np.array(request.targets, np.int64),
         "times": lambda: [request.times_of(i).copy() for i in series],

@@ -27,7 +27,7 @@ _OUTPUT_SHOWN = 600
 
 @dataclass
 class Job:
-    """Some methods' forecasts of some windows. The store must have opened them and their members."""
+    """Some methods' forecasts of some windows. The store has opened them and their members."""
 
     session: Session
     store: Store
@@ -94,7 +94,7 @@ class Job:
         with ExitStack() as stack:
             stack.callback(self.store.parts.flush)
             if planner.total:
-                session.runner.capacity()  # a cluster that cannot be had is refused before any count
+                session.runner.capacity()  # refuses a missing cluster before the count starts
                 noun = "forecasts by members" if self._for_members else "forecasts"
                 stack.enter_context(session.progress.counting(planner.total, noun))
             while planner.remaining:

@@ -68,7 +68,8 @@ class Supply:
         for m, (now, earlier) in enumerate(zip(self.now, self.earlier, strict=True)):
             own = now.at(keys)
             values, backtests = own.values[:, :horizon], earlier.at(before).values[:, :horizon, 0]
-            found.models[:, m] = np.where(own.status == Status.OK, own.notes, None)
+            made = own.status == Status.OK
+            found.models[made, m] = own.notes[made]
             found.forecasts[:, m], found.quantiles[:, m] = values[..., 0], values[..., 1:]
             found.backtests[:, :, m] = backtests.reshape(*before.shape, horizon)
         return found

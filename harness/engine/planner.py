@@ -155,7 +155,7 @@ class Planner:
         return False
 
     def _choose(self) -> tuple[Lane, deque[Ints]] | None:
-        """Panels and probes first, evenly among the groups; then the longest series of any group."""
+        """Panels and probes first, evenly among the groups; then the longest series left."""
         if probing := [lane for lane in self._lanes if lane.first]:
             lane = max(probing, key=lambda lane: len(lane.first[0]))
             return lane, lane.first

@@ -33,7 +33,7 @@ class Session(ExitStack):
         self._kinds = {method.built_in for method in methods.values()}
         self._most_workers = len(windows) * sum(100 if m.members else 1 for m in methods.values())
         # Such a run may be done before a cluster is up. Only built-ins can do without a guard.
-        is_small = len(windows) <= _LIGHT_WINDOWS and windows.lengths.max() <= _LIGHT_LENGTH
+        is_small = len(windows) <= _LIGHT_WINDOWS and int(windows.lengths.max()) <= _LIGHT_LENGTH
         self._is_light = is_small and all(self._kinds) and self.resources == Resources()
 
     def release(self) -> None:

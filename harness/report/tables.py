@@ -57,9 +57,10 @@ def lay_out(
     else:
         sections = list(_standings(rows, columns, manifest))
     if any(row.get(CONTENDER) for row in rows):
+        tested = title(tested_column(columns) or "")
         footnotes.insert(
             0,
-            f"* is not significantly worse than the best in mean {title(tested_column(columns) or '')}: "
+            f"* is not significantly worse than the best in mean {tested}: "
             "paired t tests, 5% in all.",
         )
     return Document(notes.title(manifest), sections, footnotes)
@@ -145,7 +146,10 @@ def table_of(
     best: dict[str, Any],
 ) -> Section:
     """A row of `values` for each name. In each column the best, as printed, is marked for bold."""
-    cells = [[name, *map(number, row, columns, strict=True)] for name, row in zip(names, values, strict=True)]
+    cells = [
+        [name, *map(number, row, columns, strict=True)]
+        for name, row in zip(names, values, strict=True)
+    ]
     bold = set()
     for j, column in enumerate(columns):
         kind, metric = split_column(column)

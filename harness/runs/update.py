@@ -43,7 +43,7 @@ def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -
     store = Store(snapshot, windows, session.resources.timeout)
     unfinished = store.unfinished() if old else {}
     present = {k: record for k, record in (store.finished | unfinished).items() if record.entered}
-    named = [each.label for each in (*command.methods, *command.entries)]
+    named = [m.label for m in command.methods] + [entry.label for entry in command.entries]
     dropped = {find_label(text, [*present, *named], "method to drop:") for text in command.drop}
     if not (named or present):
         raise HarnessError("There is no method to run. Name one, such as 'standard'.")

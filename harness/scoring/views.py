@@ -114,7 +114,7 @@ def by_origin(whole: Scores, columns: Sequence[str]) -> pa.Table:
         raise HarnessError(f"{name} is over all of a series' origins. Show it --by step instead.")
     numbers = whole.windows.numbers
     return _along(
-        "origin", numbers.max(), lambda number: (whole, numbers == number), whole, columns
+        "origin", int(numbers.max()), lambda number: (whole, numbers == number), whole, columns
     )
 
 

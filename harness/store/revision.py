@@ -42,7 +42,7 @@ class Revision:
             tables.write_series(self.staged / SERIES, self._store.windows)
 
     def commit(self) -> None:
-        """Parts are kept only for unfinished work and for members, whose backtests are in no table."""
+        """Parts stay only for unfinished work and for members, whose backtests are in no table."""
         parts, records = self._store.parts, self.manifest.methods
         done = {*self._made, *self._entries}
         unfinished = {k: r for k, r in self._store.unfinished().items() if k not in done}

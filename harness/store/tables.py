@@ -143,7 +143,7 @@ def positions_in(column: pa.ChunkedArray, names: Any) -> Ints:
 
 
 def find_rows(table: pa.Table, windows: Windows) -> Ints:
-    """The window of each of a table's rows: by id and origin, because the order may have changed."""
+    """The window of each of a table's rows: by id and origin, because rows may have moved."""
     series = positions_in(table["unique_id"], windows.panel.ids)
     origins = table["origin"].to_numpy()
     runs = np.flatnonzero(np.diff(series, prepend=-2) | np.diff(origins, prepend=-1))

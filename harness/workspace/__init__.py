@@ -1,1 +1,1 @@
-"""The user's code: finding it, loading it, telling when it has changed, and sending it to workers."""
+"""The user's code: finding it, loading it, noticing changes, and sending it to workers."""

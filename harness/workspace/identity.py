@@ -42,7 +42,7 @@ def built_in_code() -> str:
 
 
 def versions_behind(modules: Iterable[str]) -> dict[str, str]:
-    """Of the installed libraries that hold these top-level modules, and of all that they require."""
+    """Of the installed libraries that hold these top-level modules, and of all they require."""
     unknown = set(modules) - sys.stdlib_module_names - {"harness", "__main__", ""}
     waiting = [name for name in unknown if _distribution(name)]
     if unknown := unknown - set(waiting):  # this search is slow, and most names need none

@@ -43,7 +43,7 @@ class Package:
             return pickle.loads(self.pickled)
         with (scope := self.bundle.open(spare_folder)):
             method = pickling.loads(self.pickled, getattr(scope, "objects", ()))[0]
-        inner = self.inner and self.inner.open(spare_folder)
+        inner = self.inner.open(spare_folder) if self.inner else None
         members = tuple(member.open(spare_folder) for member in self.members)
         return replace(method, scope=scope, inner=inner, members=members)
 
@@ -53,7 +53,7 @@ def pack(method: Method, destination: Destination) -> Package:
     if method.built_in:
         code, versions = identity.built_in_code(), identity.own_versions()
         return Package(*about, code, versions, pickle.dumps(method))
-    inner = method.inner and pack(method.inner, destination)
+    inner = pack(method.inner, destination) if method.inner else None
     members = tuple(pack(member, destination) for member in method.members)
     parts = [inner] if inner else members
     file = method.scope if isinstance(method.scope, Submission) else None

@@ -167,7 +167,7 @@ def _same(value: Any) -> Any:
 
 def _type_alias(name: str) -> Any:
     """Its value may name what only a type checker imports, and no forecast depends on it."""
-    return TypeAliasType(name, Any)  # type: ignore[misc]
+    return TypeAliasType(name, Any)
 
 
 def _settle_annotations(value: Any) -> None:

@@ -25,7 +25,8 @@ def recording() -> Iterator[dict[str, str]]:
     Python's audit hook does not see what compiled code or another process opens by itself.
     """
     _install_hook()
-    _recordings.append(read := {})
+    read: dict[str, str] = {}
+    _recordings.append(read)
     try:
         yield read
     finally:

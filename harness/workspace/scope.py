@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from harness.workspace.sources import Source, loaded_modules
 
@@ -51,9 +51,8 @@ class Scope(importlib.abc.MetaPathFinder):
     ) -> importlib.machinery.ModuleSpec | None:
         if (source := self.sources.get(name)) is None:
             return None
-        return importlib.util.spec_from_file_location(
-            name, source.path, loader=_Loader(name, source)
-        )
+        loader: Any = _Loader(name, source)
+        return importlib.util.spec_from_file_location(name, source.path, loader=loader)
 
     def _enter(self) -> None:
         if Scope._latest is not self:

@@ -24,7 +24,7 @@ from harness.workspace.sources import Source, collect_sources, imports_in, is_lo
 
 
 class Submission(Scope):
-    """A file with the local modules that it imports, and the methods and metrics that it defines."""
+    """A file with the local modules that it imports, and its methods and metrics."""
 
     name: str
     methods: list[Method]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, MutableSequence
 from contextlib import chdir, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,8 +79,9 @@ def forecast_some(
     )
     request.levels.flags.writeable = False
     deadline = time.monotonic() + (np.inf if method.panel else seconds)
+    recording: Any = nullcontext({}) if method.built_in else reads.recording()
     with (
-        nullcontext({}) if method.built_in else reads.recording() as files_read,
+        recording as files_read,
         # A method must not change the settings that other methods, or the caller, rely on.
         warnings.catch_warnings(),
         np.errstate(all="warn", under="ignore"),
