@@ -24,14 +24,16 @@ LAYERS = [
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 
 
-def imported_names(file):
+def imported_names(file, package="harness"):
     """Lazy imports, and those inside functions, count too."""
     for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert not getattr(node, "level", 0), f"{file} has a relative import"
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             names = (prefix + alias.name for alias in node.names)
-            yield from (n for n in names if n.split(".")[0] == "harness" and "__version__" not in n)
+            yield from (
+                n for n in names if package in (None, n.split(".")[0]) and "__version__" not in n
+            )
 
 
 def imported_parts(file):

@@ -121,9 +121,10 @@ def test_no_edit_ever_brings_back_old_forecasts(workers, capfd):
     write("v.txt", "1000")
     assert value() == {1111}
     write("v.txt", "2000")
-    assert value(resume=True) == {1111}  # the one thing that --resume takes on trust
-    assert value() == {2111}
-    assert "Running mine again: it may read files" in capfd.readouterr().err
+    assert value(resume=True) == {2111}
+    assert "Running mine again: it reads v.txt, which has changed" in capfd.readouterr().err
+    assert value(resume=True) == {2111}
+    assert "Reusing the stored forecasts of mine" in capfd.readouterr().err
     write("entry/mine.py", SUBMISSION.format(own=2))
     assert value(resume=True) == {2112}
     write("entry/helper.py", "def value(): return 20")
@@ -152,7 +153,7 @@ def test_a_built_in_is_run_again_when_its_code_has_changed(capfd):
     Path("out/run.json").write_text(json.dumps(info))
     run("drift")
     assert stamps()["drift.parquet"] != before["drift.parquet"]
-    assert "Other harness code made the rows of mean" in capfd.readouterr().err
+    assert "Other harness code or libraries made the rows of mean" in capfd.readouterr().err
 
 
 def test_an_interruption_keeps_both_the_old_forecasts_and_the_new_work(capfd):
