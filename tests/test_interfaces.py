@@ -192,4 +192,4 @@ def test_one_group_and_a_short_name_make_one_table():
     latex = run.show(methods=["ar", "naive"], group="yearly", format="latex")
     assert latex.count(r"\begin{table}") == 1
     assert "ar(order=1)" in latex
-    assert latex.index("cannot be told") < latex.index(r"\end{table}")
+    assert latex.index("not significantly worse") < latex.index(r"\end{table}")

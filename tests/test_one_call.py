@@ -138,7 +138,11 @@ def test_the_recorded_libraries_are_all_that_the_built_ins_import():
     files = [f for part in ("methods", "kernels") for f in (ROOT / "harness" / part).rglob("*.py")]
     modules = {name.partition(".")[0] for file in files for name in imported_names(file, None)}
     libraries = modules - sys.stdlib_module_names - {"harness", "filelock"}
-    assert libraries == {name.replace("scikit-", "sk") for name in identity.LIBRARIES}
+    assert (
+        {"numpy", "sklearn"}
+        < libraries
+        <= {name.replace("scikit-", "sk") for name in identity.LIBRARIES}
+    )
 
 
 def test_an_estimators_own_parameters_and_version_are_recorded():

@@ -26,7 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"harness: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as stop:
-        print("harness: interrupted.", *getattr(stop, "__notes__", ()), file=sys.stderr)
+        advice = getattr(stop, "__notes__", ())[-1:]  # pickle may have added notes before ours
+        print("harness: interrupted.", *advice, file=sys.stderr)
         return 128 + (stop.args[0] if isinstance(stop, Terminated) else signal.SIGINT)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

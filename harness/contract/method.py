@@ -35,7 +35,7 @@ class Method:
     files: tuple[str, ...] = ()  # that it declares it reads
     built_in: bool = False  # and so is every method inside it
     predictors: bool = True  # in a run with targets, whether its covariates include other series
-    dated: bool = False  # whether they should include its times
+    dated: bool = False  # whether it needs the times, in its covariates or its request
     check: Callable[..., None] | None = None  # refuses parameters that do not go together
     params: Mapping[str, Any] = field(default_factory=dict)  # those that are not the default
     title: str | None = None  # its label, if no name and parameters can say it

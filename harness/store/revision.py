@@ -44,7 +44,7 @@ class Revision:
     def commit(self) -> None:
         """Parts stay only for unfinished work and for members, whose backtests are in no table."""
         parts, records = self._store.parts, self.manifest.methods
-        done = {*self._made, *self._entries}
+        done = {*self._made, *self._entries, *filter(self._store.is_complete, self._store.opened)}
         unfinished = {k: r for k, r in self._store.unfinished().items() if k not in done}
         members = {m for record in (records | unfinished).values() for m in record.members}
         needless = parts.records.keys() - unfinished.keys() - members

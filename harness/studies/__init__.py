@@ -1,7 +1,7 @@
 """Published tables, and the runs that reproduce them. The names here are for declaring a study."""
 
-from harness.studies.declaration import Cause, Cell, Claim, Study, Tolerance, Trial
-from harness.studies.evidence import Evidence, NotRun
+from harness.studies.declaration import Cause, Claim, Study, Tolerance, Trial
+from harness.studies.evidence import Cell, Evidence, NotRun
 from harness.studies.measures import PostHoc, Rank, Score, beats
 
 __all__ = [

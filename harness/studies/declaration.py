@@ -3,25 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from harness.errors import HarnessError
 from harness.report.document import Section
-lazy from harness.studies.evidence import Evidence
+from harness.studies.evidence import Cell, Evidence, Measure
 
-
-class Cell(NamedTuple):
-    """A place in a published table. It omits the printed figure, so a measure cannot copy it."""
-
-    table: str
-    group: str
-    method: str  # as the paper names it
-    measure: str
-    steps: str = ""  # "3" or "1-6"; by default the whole horizon
-
-
-# Aliases are evaluated on first use, so they can name Evidence, whose module imports this one.
-type Measure = Callable[[Evidence, Cell], float]
 type Check = Callable[[Evidence], bool | tuple[bool, str]]
 type Tables = Callable[[Evidence], Iterable[Section]]
 type Where = Mapping[str, str | Collection[str]]  # the values to match, for each field of Cell

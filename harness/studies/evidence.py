@@ -2,13 +2,25 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from harness.data.panel import ALL
 from harness.errors import unknown
 from harness.runs.results import Run
-from harness.studies.declaration import Cell, Measure, Study
+
+
+class Cell(NamedTuple):
+    """A place in a published table. It omits the printed figure, so a measure cannot copy it."""
+
+    table: str
+    group: str
+    method: str  # as the paper names it
+    measure: str
+    steps: str = ""  # "3" or "1-6"; by default the whole horizon
+
+
+type Measure = Callable[[Evidence, Cell], float]
 
 
 class NotRun(Exception):
@@ -19,7 +31,7 @@ class NoSuchMethod(NotRun):
     pass
 
 
-class Source(NamedTuple):
+class TrialRun(NamedTuple):
     run: Run
     labels: dict[str, str]  # by the paper's name
 
@@ -31,13 +43,14 @@ class Source(NamedTuple):
 class Evidence:
     def __init__(
         self,
-        study: Study,
+        measures: Mapping[str, Measure],
         cells: Sequence[Cell],
-        sources: Sequence[Source],
+        sources: Sequence[TrialRun],
         skipped: dict[str, str],
     ) -> None:
         """`skipped` says why a method, or else a trial, was not run."""
-        self._study, self._cells, self._sources, self._skipped = study, cells, sources, skipped
+        self._measures, self._cells = measures, cells
+        self._sources, self._skipped = sources, skipped
         self._tables: dict[Any, dict[tuple[str, str], list[dict[Any, Any]]]] = {}
 
     def find(self, group: str, method: str) -> tuple[Run, str]:
@@ -57,9 +70,9 @@ class Evidence:
         return list(dict.fromkeys(cell.method for cell in cells))
 
     def measure(self, name: str) -> Measure:
-        if name not in self._study.measures:
-            raise unknown("measure", name, self._study.measures)
-        return self._study.measures[name]
+        if name not in self._measures:
+            raise unknown("measure", name, self._measures)
+        return self._measures[name]
 
     def value(self, measure: str, group: str, method: str, steps: str = "") -> float:
         """Our figure for a cell, whether or not the paper prints it."""

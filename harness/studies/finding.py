@@ -13,7 +13,8 @@ from harness.data import readers, sources
 from harness.data.readers.text import read_lines
 from harness.errors import HarnessError, no_file, unknown
 from harness.report.document import Document, Section
-from harness.studies.declaration import Cell, Study
+from harness.studies.declaration import Study
+from harness.studies.evidence import Cell
 
 _PAPERS = Path(__file__).parent / "papers"
 _COLUMNS = (*Cell._fields, "published")

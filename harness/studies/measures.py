@@ -11,8 +11,7 @@ from harness.errors import HarnessError
 from harness.report.document import Section
 from harness.runs.results import Run, as_columns
 from harness.scoring.leaderboard import DERIVED, badness, split_column
-from harness.studies.declaration import Cell
-from harness.studies.evidence import Evidence, NotRun
+from harness.studies.evidence import Cell, Evidence, NotRun
 from harness.workspace.finding import Workspace
 lazy from harness import stats
 lazy from harness.report.comparison.wording import says_p

@@ -21,7 +21,7 @@ from harness.runs.results import Run
 from harness.store.manifest import Manifest
 from harness.studies import finding, layout, verdicts
 from harness.studies.declaration import Study, Trial
-from harness.studies.evidence import Evidence, NotRun, Source
+from harness.studies.evidence import Evidence, NotRun, TrialRun
 from harness.workspace.finding import LEADERBOARDS, Workspace
 
 _OPTIONS = ("workers", "scheduler", "client", "wait", "timeout", "resume", "overwrite", "seed")
@@ -98,7 +98,7 @@ def reproduce(
         raise HarnessError(f"{folder} holds other results than a study's. Choose another --out.")
 
     with web.writing(report):
-        found: dict[str, Source] = {}
+        found: dict[str, TrialRun] = {}
         skipped: dict[str, str] = {}
         for key, trial in study.trials.items():
             if not refit:
@@ -112,7 +112,7 @@ def reproduce(
                 Progress(quiet).say(f"{study.name}: running {key}.")
                 found[key] = _run(trial, out=folder / file_name(key), quiet=quiet, **options)
 
-        evidence = Evidence(study, list(published), [*found.values()], skipped)
+        evidence = Evidence(study.measures, list(published), [*found.values()], skipped)
         our_tables = []
         cells = verdicts.judge_cells(study, published, evidence)
         claims = verdicts.judge_claims(study, evidence)
@@ -129,7 +129,7 @@ def reproduce(
     return result
 
 
-def _run(trial: Trial, **options: Any) -> Source:
+def _run(trial: Trial, **options: Any) -> TrialRun:
     workspace = Workspace()
     methods = {
         name: workspace.one(spec) for name, spec in {**trial.methods, **trial.fitted}.items()
@@ -137,4 +137,4 @@ def _run(trial: Trial, **options: Any) -> Source:
     run = api.run(trial.data, list(methods.values()), **{**trial.options, **options})
     entries = [label for label in run.methods if run.info["methods"][label]["source"]]
     labels = {label.partition(":")[2] or label: label for label in entries}
-    return Source(run, labels | {name: method.label for name, method in methods.items()})
+    return TrialRun(run, labels | {name: method.label for name, method in methods.items()})

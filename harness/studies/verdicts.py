@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harness.studies.declaration import Cell, Measure, Study, applies
-from harness.studies.evidence import Evidence, NoSuchMethod, NotRun
+from harness.studies.declaration import Study, applies
+from harness.studies.evidence import Cell, Evidence, Measure, NoSuchMethod, NotRun
 
 STATUSES = EXACT, WITHIN, DIFFERS, NOT_RUN = "exact", "within tolerance", "differs", "not run"
 

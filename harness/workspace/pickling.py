@@ -135,6 +135,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return _same, (value.resolve(),)
         if type(value) is TypeAliasType and self._is_own(value):  # it would go by name
             return _type_alias, (value.__name__,)
+        if type(value) is annotationlib.ForwardRef:
+            return _same, (value.__forward_arg__,)
         if type(value) is sentinel and self._is_own(value):
             return sentinel, (value.__name__,)
         if isinstance(value, FunctionType | type) and self._is_own(value):

@@ -41,6 +41,7 @@ def loaded_modules() -> dict[str, ModuleType]:
         name: file
         for name, module in list(sys.modules.items())
         if isinstance(module, ModuleType)
+        and name != "__mp_main__"  # multiprocessing's second name for the script
         and isinstance(file := object.__getattribute__(module, "__dict__").get("__file__"), str)
         and "site-packages" not in file  # decides most, and quickly
         and is_local(file)

@@ -94,7 +94,7 @@ def _dynamic(
     return ahead(fit.predicted_state[:, -1:])[:, :, 0], variances
 
 
-@built_in(panel=True)
+@built_in(panel=True, dated=True)
 def factor(
     series: Sequence[Floats],
     horizon: int,

@@ -56,7 +56,7 @@ def _estimate(
         raise CannotFit("a series is constant or collinear at some lag") from error
 
 
-@built_in(panel=True)
+@built_in(panel=True, dated=True)
 def var(
     series: Sequence[Floats],
     horizon: int,
@@ -211,7 +211,7 @@ def minnesota(
     return intercepts, weights, covariance * (1 + leverage), tightness
 
 
-@built_in(panel=True)
+@built_in(panel=True, dated=True)
 def bvar(
     series: Sequence[Floats],
     horizon: int,

@@ -6,7 +6,8 @@ import pandas as pd
 from harness import stats
 from harness.arrays import Floats
 from harness.studies import Cause, Cell, Claim, Evidence, Study, Tolerance, Trial
-from harness.studies.declaration import Check, Measure
+from harness.studies.declaration import Check
+from harness.studies.evidence import Measure
 
 ORIGINS = range(124, 161)  # 1984Q4 to 1993Q4
 SCHEMES = {
