@@ -16,7 +16,7 @@ from harness.engine.progress import Progress
 from harness.engine.session import Session
 from harness.engine.workers.runners import Resources
 from harness.errors import HarnessError
-from harness.files import replacing
+from harness.files import replacing, writing
 from harness.runs import preparing
 from harness.runs.preparing import as_list
 from harness.runs.results import Names, Run, as_columns
@@ -123,12 +123,9 @@ def fetch(data: Any, out: str | os.PathLike[str] | None = None) -> list[Path]:
     for remote in sources.remotes(data):
         path = remote.fetch()
         target = remote.cached if out is None else Path(out).expanduser() / remote.name
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
+        with writing(target):
             if not (target.exists() and target.samefile(path)):
                 with replacing(target) as temporary:
                     shutil.copyfile(path, temporary)
-        except OSError as error:
-            raise HarnessError(f"Cannot write {target}: {error}. Choose another --out.") from error
         paths.append(target)
     return paths

@@ -13,6 +13,8 @@ from typing import Any
 
 import platformdirs
 
+from harness.errors import HarnessError
+
 ABSENT = "absent"  # the digest of a file that is not there
 _LARGE_BYTES = 1 << 20
 
@@ -48,6 +50,16 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make the folder for a file that the user named, and explain a disk that cannot be written."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise HarnessError(f"Cannot write {path}: {error}. Choose another --out.") from error
 
 
 def write_json(path: Path, content: Any) -> None:

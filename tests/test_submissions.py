@@ -77,8 +77,8 @@ def test_a_submission_may_use_new_python(workers):
 def test_a_script_may_use_new_python_and_process_pools():
     text = "".join(source(name, *parts) for name, parts in NEW_PYTHON.items())
     text += "".join(map(with_pool, POOLS))
-    text += f"""run = harness.run("m3/other", {[*NEW_PYTHON, *POOLS]}, limit=1, workers=1, timeout=60)
-print(run.failures.message.tolist(), set(run.forecasts.forecast))"""
+    text += f"run = harness.run('m3', {[*NEW_PYTHON, *POOLS]}, limit=1, workers=1, timeout=60)\n"
+    text += "print(run.failures.message.tolist(), set(run.forecasts.forecast))"
     assert run_script(text) == "[] {2.0}"
 
 

@@ -112,10 +112,8 @@ def _workspace() -> Workspace:
 def _methods() -> list[tuple[str, str]]:
 
     rows = []
-    for method in (
-        *sorted(METHODS.built_in.values(), key=lambda m: m.name),
-        *_workspace().submissions(),
-    ):
+    built_in = sorted(METHODS.built_in.values(), key=lambda m: m.name)
+    for method in (*built_in, *_workspace().submissions()):
         rows.append((method.name, method.summary))
         if method.defaults:
             rows.append(("", f"  {label(method.name, method.defaults)}"))
@@ -124,22 +122,14 @@ def _methods() -> list[tuple[str, str]]:
 
 def _metrics() -> list[tuple[str, str]]:
 
-    wql = (
-        "wql",
-        "Weighted quantile loss: twice the pinball loss over |y|, each summed over series.",
-    )
-    owa = (
-        "owa",
-        "Overall weighted average: the mean of sMAPE and MASE, each relative to naive2's.",
-    )
+    metrics = _workspace().metrics().items()
     return [
-        *(
-            (name, metric.summary)
-            for name, metric in _workspace().metrics().items()
-            if not name.startswith("wql_")
+        *((name, metric.summary) for name, metric in metrics if not name.startswith("wql_")),
+        ("owa", "Overall weighted average: the mean of sMAPE and MASE, each relative to naive2's."),
+        (
+            "wql",
+            "Weighted quantile loss: twice the pinball loss over |y|, each summed over series.",
         ),
-        owa,
-        wql,
         *((name, f"For `show --overrides`. {each.summary}") for name, each in OVERRIDES.items()),
     ]
 
@@ -151,12 +141,8 @@ def _datasets() -> list[tuple[str, str]]:
         rows.append((name, entry.citation))
         for part in entry.parts:
             about = f"  horizon {part.group.horizon}, period and MASE lag {part.group.period}"
-            rows.append(
-                (
-                    f"{name}/{part.group.name}" if entry.parts[1:] else "",
-                    f"{about}, downloaded" if part.files else about,
-                )
-            )
+            shown = f"{name}/{part.group.name}" if entry.parts[1:] else ""
+            rows.append((shown, f"{about}, downloaded" if part.files else about))
     for name, path in cards.in_workspace().items():
         try:
             rows.append((name, cards.read(path).description or str(path)))

@@ -13,7 +13,7 @@ from harness.arrays import Ints
 from harness.data.panel import Group, Panel, ranges
 from harness.data.windows import Windows
 from harness.errors import HarnessError
-from harness.files import replacing
+from harness.files import replacing, writing
 
 _OWN_COLUMNS = ("unique_id", "ds", "y", "step", "forecast", "group", "category")
 
@@ -30,13 +30,9 @@ def write(windows: Windows, path: Path, overwrite: bool) -> tuple[Path, Path]:
             )
     _check_names(windows.panel)
     save = pyarrow.csv.write_csv if path.suffix == ".csv" else pq.write_table
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for file, future in ((path, False), (template, True)):
-            with replacing(file) as temporary:
-                save(_table(windows, future), temporary)
-    except OSError as error:
-        raise HarnessError(f"Cannot write {path}: {error}. Choose another --out.") from error
+    for file, future in ((path, False), (template, True)):
+        with writing(file), replacing(file) as temporary:
+            save(_table(windows, future), temporary)
     return path, template
 
 

@@ -4,14 +4,14 @@ Importing a module such as `kernels.ets` compiles it or loads it from the cache,
 on first use. We use `__getattr__`, because a `lazy import` would add that time to the method's.
 """
 
-import importlib
+import importlib.util
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from harness import loading
 
 if TYPE_CHECKING:
-    from harness.kernels import (
+    from harness.kernels import (  # noqa: F401
         arima,
         autoregression,
         boosting,
@@ -25,23 +25,9 @@ if TYPE_CHECKING:
         theta,
     )
 
-__all__ = [
-    "arima",
-    "autoregression",
-    "boosting",
-    "bootstrap",
-    "box_cox",
-    "classical",
-    "dotm",
-    "ets",
-    "jit",
-    "stl",
-    "theta",
-]
-
 
 def __getattr__(name: str) -> ModuleType:
-    if name not in __all__:
+    if not importlib.util.find_spec(f"{__name__}.{name}"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with loading.off_the_clock():
         return importlib.import_module(f"{__name__}.{name}")

@@ -56,16 +56,10 @@ def _marked(section: Section, escape: Callable[[str], str], bold: str) -> list[l
 
 
 def _text(document: Document) -> str:
-    blocks = [
-        "\n".join(
-            [
-                section.heading,
-                *textwrap.wrap(section.text, 100),
-                *(f"  {'  '.join(row)}".rstrip() for row in _aligned(section.cells, section.left)),
-            ]
-        )
-        for section in document.sections
-    ]
+    blocks = []
+    for section in document.sections:
+        rows = [f"  {'  '.join(row)}".rstrip() for row in _aligned(section.cells, section.left)]
+        blocks.append("\n".join([section.heading, *textwrap.wrap(section.text, 100), *rows]))
     return "\n\n".join(filter(None, [document.title, *blocks, "\n".join(document.notes)]))
 
 
@@ -128,19 +122,17 @@ def _latex(document: Document) -> str:
             r"\centering\small",
             rf"\caption{{{caption}}}",
             rf"\begin{{tabular}}{{{columns}}}",
-        ]
-        lines += [
             r"\toprule",
             header,
             r"\midrule",
             *body,
             r"\bottomrule",
             r"\end{tabular}",
-            *(rf"\par\smallskip{line}" for line in footer * alone),
+            *(rf"\par\smallskip{line}" for line in footer if alone),
             r"\end{table}",
         ]
         blocks.append("\n".join(lines))
-    return "\n\n".join([r"% Needs \usepackage{booktabs}.", *blocks, *footer * (not alone)])
+    return "\n\n".join([r"% Needs \usepackage{booktabs}.", *blocks, *([] if alone else footer)])
 
 
 def html_table(section: Section) -> str:

@@ -26,15 +26,15 @@ def to_fev(snapshot: Snapshot, labels: Sequence[str]) -> pd.DataFrame:
     summaries = []
     name = manifest.data.name + notes.marks(manifest)
     for group, rows in scores.windows.by_group():
+        count, stride = protocol.origins or 1, protocol.stride or group.horizon
         task = {
             "dataset_path": name,
             "dataset_config": group.name,
             "task_name": f"{name} {group.name}",
             "horizon": group.horizon,
-            "num_windows": protocol.origins or 1,
-            "window_step_size": protocol.stride or group.horizon,
-            "initial_cutoff": -group.horizon
-            - ((protocol.origins or 1) - 1) * (protocol.stride or group.horizon),
+            "num_windows": count,
+            "window_step_size": stride,
+            "initial_cutoff": -group.horizon - (count - 1) * stride,
             "min_context_length": protocol.window or 1,
             "max_context_length": protocol.window,
             "seasonality": group.mase_lag,
@@ -58,15 +58,8 @@ def to_fev(snapshot: Snapshot, labels: Sequence[str]) -> pd.DataFrame:
             record = manifest.methods[row["method"]]
             seconds = None if record.source else record.cpu_seconds[group.name]
             values = {theirs: row[ours] * factor for ours, theirs, factor in metrics}
-            summaries.append(
-                {
-                    "model_name": row["method"],
-                    **task,
-                    "test_error": row["mase"],
-                    "inference_time_s": seconds,
-                    **values,
-                }
-            )
+            results = {"test_error": row["mase"], "inference_time_s": seconds, **values}
+            summaries.append({"model_name": row["method"], **task, **results})
     return pd.DataFrame(summaries)
 
 

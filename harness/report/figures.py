@@ -19,11 +19,13 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a label may hold a dollar sign
     "text.usetex": False,
+    "legend.frameon": False,
 }
 _BLUE, _GREY, _INK = "#0072b2", "#a8a8a8", "#222222"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = (_BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _LONGEST_LABEL = 44
+_BESIDE: Any = "outside right upper"
 
 
 class Example(NamedTuple):
@@ -37,10 +39,20 @@ def _short(label: str) -> str:
     return label if len(label) <= _LONGEST_LABEL else f"{label[:26]}...{label[-15:]}"
 
 
+def _figure(width: float, height: float) -> tuple[Figure, Any]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, figure.subplots()
+
+
+def _line(axes: Any, origin: int, values: Floats, **style: Any) -> Any:
+    """A forecast, or a score, by step. A single step needs a dot to be seen."""
+    steps = origin + np.arange(1, len(values) + 1)
+    return axes.plot(steps, values, "-" if len(values) > 1 else ".", **style)
+
+
 def _by_method(names: Sequence[str]) -> tuple[Figure, Any]:
     """Axes with a line for each method, the first on top."""
-    figure = Figure((7.5, 0.9 + 0.19 * len(names)), layout="constrained")
-    axes = figure.subplots()
+    figure, axes = _figure(7.5, 0.9 + 0.19 * len(names))
     axes.set_yticks(range(len(names)), map(_short, names))
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.grid(axis="y", color="#eeeeee")
@@ -61,23 +73,13 @@ def mcb(table: pd.DataFrame, metric: str) -> Figure:
 
 def by_step(curves: Mapping[str, Floats], metric: str) -> Figure:
     """The first few in colour, and the rest in grey."""
-    figure = Figure((7.5, 3.8), layout="constrained")
-    axes, handles = figure.subplots(), []
+    (figure, axes), handles = _figure(7.5, 3.8), []
     for place, values in enumerate(curves.values()):
         leading = place < len(_COLOURS)
         colour, width = (_COLOURS[place], 1.6) if leading else ("#d0d0d0", 0.7)
-        handles += axes.plot(
-            np.arange(1, len(values) + 1),
-            values,
-            ".-" if len(values) == 1 else "-",
-            color=colour,
-            linewidth=width,
-            zorder=2 + leading,
-        )
+        handles += _line(axes, 0, values, color=colour, linewidth=width, zorder=2 + leading)
     names = [*map(_short, list(curves)[: len(_COLOURS)]), f"{len(curves) - len(_COLOURS)} others"]
-    figure.legend(
-        handles[: len(names)], names[: len(handles)], loc="outside right upper", frameon=False
-    )
+    figure.legend(handles[: len(names)], names[: len(handles)], loc=_BESIDE)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="steps ahead", ylabel=metric)
     return figure
@@ -87,8 +89,7 @@ def against_time(
     seconds: pd.Series[float], scores: pd.Series[float], losses: Floats, metric: str
 ) -> Figure:
     """Points are numbered in order of accuracy. Blue ones are beaten by none that is quicker."""
-    figure = Figure((7.5, max(3.8, 0.6 + 0.17 * len(scores))), layout="constrained")
-    axes = figure.subplots()
+    figure, axes = _figure(7.5, max(3.8, 0.6 + 0.17 * len(scores)))
     unbeaten = [
         not ((seconds < spent) & (losses < loss)).any()
         for spent, loss in zip(seconds, losses, strict=True)
@@ -99,14 +100,8 @@ def against_time(
     ]
     for place, point in enumerate(zip(seconds, scores, strict=True), start=1):
         axes.annotate(str(place), point, xytext=(4, 2), textcoords="offset points", fontsize=8)
-    figure.legend(
-        points,
-        [f"{i} {_short(name)}" for i, name in enumerate(scores.index, 1)],
-        loc="outside right upper",
-        frameon=False,
-        labelspacing=0.3,
-        fontsize=8,
-    )
+    names = [f"{i} {_short(name)}" for i, name in enumerate(scores.index, 1)]
+    figure.legend(points, names, loc=_BESIDE, labelspacing=0.3, fontsize=8)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.minorticks_off()
@@ -116,8 +111,7 @@ def against_time(
 
 def pairwise(wins: pd.DataFrame) -> Figure:
     count = len(wins)
-    figure = Figure((4 + 0.2 * count, 1.6 + 0.2 * count), layout="constrained")
-    axes = figure.subplots()
+    figure, axes = _figure(4 + 0.2 * count, 1.6 + 0.2 * count)
     image = axes.imshow(
         100 * wins, cmap="RdBu", vmin=20, vmax=80, interpolation="none", aspect="auto"
     )
@@ -137,14 +131,9 @@ def coverage(observed: pd.DataFrame) -> Figure:
     for place, nominal in enumerate(observed):
         colour = _COLOURS[place % len(_COLOURS)]
         axes.axvline(nominal, color=colour, linewidth=1, linestyle="--")
-        axes.scatter(
-            observed[nominal],
-            range(len(observed)),
-            s=18,
-            color=colour,
-            label=f"{nominal:g}% interval",
-        )
-    figure.legend(loc="outside right upper", frameon=False)
+        label = f"{nominal:g}% interval"
+        axes.scatter(observed[nominal], range(len(observed)), s=18, color=colour, label=label)
+    figure.legend(loc=_BESIDE)
     axes.set_xlabel("% of actuals inside")
     return figure
 
@@ -163,14 +152,8 @@ def examples(panels: Sequence[Example]) -> Figure:
                 axes.fill_between(
                     steps, forecast[:, 1], forecast[:, -1], color=_BLUE, alpha=0.15, linewidth=0
                 )
-            axes.plot(
-                steps,
-                forecast[:, 0],
-                ".-" if len(steps) == 1 else "-",
-                color=_BLUE,
-                linewidth=1.3,
-                alpha=1 if len(example.paths) == 1 else 0.6,
-            )
+            alpha = 1 if len(example.paths) == 1 else 0.6
+            _line(axes, origin, forecast[:, 0], color=_BLUE, linewidth=1.3, alpha=alpha)
         axes.set_title(example.title, fontsize=9, loc="left", y=1)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(3, integer=axis is axes.xaxis))

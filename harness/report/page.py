@@ -61,21 +61,16 @@ class _Report:
         gallery: Path,
         kinds: Sequence[str],
     ) -> None:
-        self.snapshot, self.labels, self.gallery, self.kinds = (
-            snapshot,
-            list(labels),
-            gallery,
-            kinds,
-        )
+        self.snapshot, self.labels = snapshot, list(labels)
+        self.gallery, self.kinds = gallery, kinds
         self.contest = within_run(snapshot, labels, metric.name)
         self.name = title(metric.name)
         self.scores, self.windows = self.contest.scores, snapshot.windows(values=True)
         self.scorer = Scorer(self.windows, [metric])
         self.substitute = views.substitute(snapshot, self.scores)
         with snapshot.open(folder.LEADERBOARD) as source:
-            self.board = (
-                tables.read(source).to_pandas().query("method in @labels").astype({"method": str})
-            )
+            board = tables.read(source).to_pandas()
+        self.board = board.query("method in @labels").astype({"method": str})
 
     def contents(self, board: Document) -> dict[str, Any]:
         order = self.board.query("group == @ALL").method.tolist()
@@ -93,16 +88,13 @@ class _Report:
             panels = list(self._examples(best, values, every_origin=True))
             overlay = best, self._image("origins", figures.examples(panels))
         groups = list(dict.fromkeys(self.board.group))[: len(board.sections)]
-        tabs = [
-            {
-                "name": group,
-                "board": section,
-                "figures": list(self._group_figures(group, curves))
-                if place < _MOST_GROUPS or group == ALL
-                else [],
-            }
-            for place, (group, section) in enumerate(zip(groups, board.sections, strict=True))
-        ]
+        tabs = []
+        for place, (group, section) in enumerate(zip(groups, board.sections, strict=True)):
+            drawn = (
+                self._group_figures(group, curves) if place < _MOST_GROUPS or group == ALL else ()
+            )
+            images = [(*words, self._image(f"{k}-{file_name(group)}", f)) for k, f, *words in drawn]
+            tabs.append({"name": group, "board": section, "figures": images})
         return {
             "board": board,
             "metric": self.name,
@@ -143,12 +135,11 @@ class _Report:
 
     def _group_figures(
         self, group: str, curves: dict[str, dict[str, Floats]]
-    ) -> Iterator[tuple[str, str, str]]:
-        """Each figure's heading, caption and image."""
+    ) -> Iterator[tuple[str, Figure, str, str]]:
+        """Each figure after its name, and before its heading and caption."""
         table = self.contest.table(dict(self.scores.groups())[group])
         losses = self.contest.losses(table)
         order = losses.mean().sort_values(kind="stable").index
-        key = file_name(group)
         rows = self.board[self.board.group == group].set_index("method")
         if len(order) > 1 and len(table) >= FEWEST:
             caption = (
@@ -156,49 +147,33 @@ class _Report:
                 "and rank significantly worse. Friedman's test of equal ranks: "
                 f"{says_p(stats.friedman(losses).p_value)}."
             )
-            yield (
-                "Multiple comparisons with the best",
-                caption,
-                self._image(f"mcb-{key}", figures.mcb(stats.mcb(losses), self.name)),
-            )
+            figure = figures.mcb(stats.mcb(losses), self.name)
+            yield "mcb", figure, "Multiple comparisons with the best", caption
         if not len(order) or not len(table):
             return
         lines = {method: curves[method][group] for method in order}
         caption = "Each step is averaged over the series whose horizon reaches it."
-        yield (
-            "Error by step",
-            caption,
-            self._image(f"steps-{key}", figures.by_step(lines, self.name)),
-        )
+        yield "steps", figures.by_step(lines, self.name), "Error by step", caption
         if len(order) > 1:
             matrix = np.ascontiguousarray(losses[order].to_numpy().T)
             lower = np.array([[np.count_nonzero(a < b) for b in matrix] for a in matrix])
             wins = pd.DataFrame(0.5 + (lower - lower.T) / (2 * len(table)), index=order)
             yield (
+                "wins",
+                figures.pairwise(wins),
                 "Pairwise wins",
                 f"By {self.name}; ties count half.",
-                self._image(f"wins-{key}", figures.pairwise(wins)),
             )
         if len(timed := order[rows.cpu_seconds[order] > 0]):
-            figure = figures.against_time(
-                rows.cpu_seconds[timed],
-                table[timed].mean(),
-                losses[timed].mean().to_numpy(),
-                self.name,
-            )
-            yield (
-                "Accuracy against CPU time",
-                "Blue methods are beaten by none that is quicker.",
-                self._image(f"time-{key}", figure),
-            )
+            means = table[timed].mean(), losses[timed].mean().to_numpy()
+            figure = figures.against_time(rows.cpu_seconds[timed], *means, self.name)
+            caption = "Blue methods are beaten by none that is quicker."
+            yield "time", figure, "Accuracy against CPU time", caption
         nominal = {name: aim for name, aim in self.scores.best.items() if not isinstance(aim, str)}
         observed = rows.loc[order, list(nominal)].dropna().rename(columns=nominal)
         if not observed.empty:
-            yield (
-                "Coverage",
-                "Dashed lines are the nominal levels.",
-                self._image(f"coverage-{key}", figures.coverage(observed)),
-            )
+            caption = "Dashed lines are the nominal levels."
+            yield "coverage", figures.coverage(observed), "Coverage", caption
 
     def _examples(
         self, label: str, values: Floats, every_origin: bool = False
@@ -221,28 +196,19 @@ class _Report:
             time = np.arange(first, windows.origins[own[-1]] + group.horizon)
             time = time[:: -(-len(time) // (10 * _MOST_POINTS))]
             name = f"{windows.panel.ids[series].as_py():.24}"
+            steps = min(group.horizon, 10 * _MOST_POINTS)
             yield Example(
                 name if every_origin else f"{word}: {name}, {self.name} {number(scores[row])}",
                 time + 1.0,
                 windows.panel.values[windows.panel.offsets[series] + time],
-                [
-                    (
-                        windows.origins[at],
-                        values[at, : min(group.horizon, 10 * _MOST_POINTS)].copy(),
-                    )
-                    for at in own
-                ],
+                [(windows.origins[at], values[at, :steps].copy()) for at in own],
             )
 
     def _forms(self) -> Section:
         with self.snapshot.open(folder.SCORES) as source:
             table = tables.read(source, ["method", "model"]).drop_null().unify_dictionaries()
-        counts = (
-            table.group_by(["method", "model"])
-            .aggregate([([], "count_all")])
-            .to_pandas()
-            .astype({"method": str, "model": str})
-        )
+        counts = table.group_by(["method", "model"]).aggregate([([], "count_all")]).to_pandas()
+        counts = counts.astype({"method": str, "model": str})
         rows = []
         for label, own in counts[counts.method.isin(self.labels)].groupby("method"):
             top = own.sort_values(["count_all", "model"], ascending=[False, True])[:_MOST_FORMS]
@@ -250,40 +216,24 @@ class _Report:
                 f"{model} {count / own.count_all.sum():.0%}"
                 for model, count in zip(top.model, top.count_all, strict=True)
             ]
-            rows.append(
-                [
-                    str(label),
-                    ", ".join(shares)
-                    + (f", and {len(own) - len(top):,} more" if len(own) > len(top) else ""),
-                ]
-            )
+            if len(own) > len(top):
+                shares.append(f"and {len(own) - len(top):,} more")
+            rows.append([str(label), ", ".join(shares)])
         return Section("", [["method", "forms, commonest first"], *rows] if rows else [], left=2)
 
     def _failures(self) -> list[tuple[str, int, list[dict[str, Any]]]]:
         """By method: the count, and the first few."""
         with self.snapshot.open(folder.FAILURES) as source:
             table = tables.read(source)
-        parts = {
-            label: table.filter(pc.equal(table["method"], label))
-            for label in self.labels
-            if len(table)
-        }
-        return [
-            (label, len(part), part[:_MOST_FAILURES].to_pylist())
-            for label, part in parts.items()
-            if len(part)
-        ]
+        failed = [label for label in self.labels if self.snapshot.manifest.methods[label].failures]
+        parts = {label: table.filter(pc.equal(table["method"], label)) for label in failed}
+        return [(k, len(part), part[:_MOST_FAILURES].to_pylist()) for k, part in parts.items()]
 
     def _protocol(self) -> list[Section]:
         manifest = self.snapshot.manifest
         data = manifest.data
         given = {k: v for k, v in vars(manifest.protocol).items() if v or k == "seed"}
-        facts = [
-            ("data", data.name),
-            ("fingerprint", data.fingerprint),
-            *given.items(),
-            *manifest.versions.items(),
-        ]
+        facts = {"data": data.name, "fingerprint": data.fingerprint, **given, **manifest.versions}
         groups = [[str(value) for value in vars(group).values()] for group in data.groups]
         methods = [
             [
@@ -296,9 +246,7 @@ class _Report:
             if label in self.labels
         ]
         return [
-            Section(
-                "", [["setting", "value"], *([key, str(value)] for key, value in facts)], left=2
-            ),
+            Section("", [["setting", "value"], *([k, str(v)] for k, v in facts.items())], left=2),
             Section("", [["group", "horizon", "period", "MASE lag"], *groups]),
             Section("", [["method", "parameters", "code hash", "release"], *methods], left=4),
         ]

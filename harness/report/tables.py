@@ -58,11 +58,8 @@ def lay_out(
         sections = list(_standings(rows, columns, manifest))
     if any(row.get(CONTENDER) for row in rows):
         tested = title(tested_column(columns) or "")
-        footnotes.insert(
-            0,
-            f"* is not significantly worse than the best in mean {tested}: "
-            "paired t tests, 5% in all.",
-        )
+        star = f"* is not significantly worse than the best in mean {tested}"
+        footnotes.insert(0, f"{star}: paired t tests, 5% in all.")
     return Document(notes.title(manifest), sections, footnotes)
 
 
@@ -78,14 +75,8 @@ def _standings(rows: list[Row], columns: Sequence[str], manifest: Manifest) -> I
             heading += f"; ranks among {plural(count, 'complete method')}"
         names = [_name(row, manifest) + (" *" if row.get(CONTENDER) else "") for row in part]
         values = [[row[column] for column in shown] for row in part]
-        yield table_of(
-            heading,
-            ["method", *map(title, shown)],
-            names,
-            values,
-            shown,
-            manifest.scoring.best,
-        )
+        header = ["method", *map(title, shown)]
+        yield table_of(heading, header, names, values, shown, manifest.scoring.best)
 
 
 def _along(
@@ -111,21 +102,12 @@ def _along(
                 for own in methods
             ]
             heading = f"{_heading(group, None, part, manifest)}; {title(column)} by {key}"
-            table = table_of(
-                heading,
-                ["method", *spans],
-                names,
-                values,
-                [column] * len(spans),
-                manifest.scoring.best,
-            )
+            header, kinds = ["method", *spans], [column] * len(spans)
+            table = table_of(heading, header, names, values, kinds, manifest.scoring.best)
             if key == "origin":  # there may be hundreds, so they go down the page
                 table.cells[0][0] = "origin"
-                table = Section(
-                    heading,
-                    [[*row] for row in zip(*table.cells, strict=True)],
-                    {(j, i) for i, j in table.bold},
-                )
+                turned = [[*row] for row in zip(*table.cells, strict=True)]
+                table = Section(heading, turned, {(j, i) for i, j in table.bold})
             yield table
 
 

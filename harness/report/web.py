@@ -7,8 +7,8 @@ from typing import Any
 
 import jinja2
 
+from harness import files
 from harness.errors import HarnessError
-from harness.files import replacing
 from harness.report.document import html_table
 
 _GENERATOR = b'<meta name="generator" content="forecast-harness">'
@@ -16,14 +16,11 @@ _GENERATOR = b'<meta name="generator" content="forecast-harness">'
 
 @contextmanager
 def writing(out: Path) -> Iterator[None]:
-    """Refuse to replace somebody else's file, and explain a disk that cannot be written."""
-    try:
+    """Refuse to replace somebody else's file."""
+    with files.writing(out):
         if out.exists() and _GENERATOR not in out.read_bytes():
             raise HarnessError(f"{out} exists and is no report of ours. Choose another --out.")
-        out.parent.mkdir(parents=True, exist_ok=True)
         yield
-    except OSError as error:
-        raise HarnessError(f"Cannot write {out}: {error}. Choose another --out.") from error
 
 
 def write(out: Path, template: str, **contents: Any) -> None:
@@ -33,5 +30,5 @@ def write(out: Path, template: str, **contents: Any) -> None:
         undefined=jinja2.StrictUndefined,
     )
     page = templates.get_template(template).render(**contents, table=html_table)
-    with replacing(out) as temporary:
+    with files.replacing(out) as temporary:
         temporary.write_text(page, encoding="utf-8")

@@ -84,11 +84,8 @@ class Run:
     def forecasts(self) -> pd.DataFrame:
         """A row per method, series, origin and step."""
         parts = [self._read(self._manifest.methods[label].file) for label in self.methods]
-        return (
-            pa.concat_tables(parts)
-            if parts
-            else tables.forecast_schema(self._manifest.protocol.quantiles).empty_table()
-        ).to_pandas()
+        empty = tables.forecast_schema(self._manifest.protocol.quantiles).empty_table()
+        return pa.concat_tables(parts or [empty]).to_pandas()
 
     def table(
         self,
@@ -171,14 +168,8 @@ class Run:
         table, columns, manifest = self._view(None, methods, metrics)
         name = leaderboard.tested_column(columns[:-1]) or "smape"
         metric = Workspace(self._manifest.protocol.quantiles).metric(name)
-        page.write(
-            self._snapshot,
-            self._labels(methods),
-            lay_out(table.to_pylist(), columns, None, manifest),
-            metric,
-            path,
-            kinds,
-        )
+        board = lay_out(table.to_pylist(), columns, None, manifest)
+        page.write(self._snapshot, self._labels(methods), board, metric, path, kinds)
         return path
 
     def to_fev(self, methods: Names = None) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import replace
-from typing import overload
+from typing import TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
 
@@ -19,17 +19,16 @@ from harness.errors import HarnessError, whole_number
 lazy from harness.workspace.finding import MethodSpec, Workspace
 
 
+class Options(TypedDict, total=False):
+    covariates: Covariates | None
+    seed: int
+    unique_id: str
+    window: int | None
+
+
 @overload
 def forecast(
-    method: MethodSpec,
-    y: ArrayLike,
-    horizon: int,
-    period: int = ...,
-    *,
-    covariates: Covariates | None = ...,
-    seed: int = ...,
-    unique_id: str = ...,
-    window: int | None = ...,
+    method: MethodSpec, y: ArrayLike, horizon: int, period: int = ..., **options: Unpack[Options]
 ) -> Floats: ...
 @overload
 def forecast(
@@ -39,10 +38,7 @@ def forecast(
     period: int = ...,
     *,
     quantiles: ArrayLike,
-    covariates: Covariates | None = ...,
-    seed: int = ...,
-    unique_id: str = ...,
-    window: int | None = ...,
+    **options: Unpack[Options],
 ) -> Forecast: ...
 def forecast(
     method: MethodSpec,

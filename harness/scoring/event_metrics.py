@@ -3,26 +3,26 @@
 import numpy as np
 
 from harness.arrays import Floats
-from harness.scoring.metrics import mean_over_steps, optional
+from harness.scoring.metrics import built_in, mean_over_steps
 
 
 def _of_events(terms: Floats, actual: Floats) -> Floats:
     return mean_over_steps(np.where((actual == 0) | (actual == 1), terms, np.nan), actual)
 
 
-@optional()
+@built_in(optional=True)
 def brier(actual: Floats, forecast: Floats) -> Floats:
     """The Brier score: mean of (y - p)^2."""
     return _of_events(np.square(actual - forecast), actual)
 
 
-@optional()
+@built_in(optional=True)
 def log_loss(actual: Floats, forecast: Floats) -> Floats:
     """Mean of -ln(the probability given to what happened), which is kept from 1e-15 to 1."""
     return _of_events(-np.log(np.where(actual == 1, forecast, 1 - forecast).clip(1e-15, 1)), actual)
 
 
-@optional(best="highest", whole_series=True)
+@built_in(best="highest", optional=True, whole_series=True)
 def auc(actual: Floats, forecast: Floats) -> float:
     """The area under the ROC curve, over all of a series' origins and steps.
 

@@ -91,9 +91,8 @@ def declare(function: Callable[..., Any], name: str | None, vectorised: bool, be
         )
     if best not in get_args(Best):
         raise HarnessError(f"Metric {name!r}: best must be one of {get_args(Best)}; got {best!r}.")
-    parameters = list(
-        inspect.signature(function, annotation_format=Format.STRING).parameters.values()
-    )
+    signature = inspect.signature(function, annotation_format=Format.STRING)
+    parameters = list(signature.parameters.values())
     unknown = [p for p in parameters[2:] if p.name not in INPUTS and p.default is p.empty]
     if len(parameters) < 2 or unknown:
         raise HarnessError(
@@ -103,20 +102,12 @@ def declare(function: Callable[..., Any], name: str | None, vectorised: bool, be
     return Metric(name, function, inputs, vectorised, best)
 
 
-def _built_in[F: Callable[..., Any]](best: Best = "lowest") -> Callable[[F], F]:
-    def register(function: F) -> F:
-        METRICS.built_in[function.__name__] = declare(function, None, True, best)
-        return function
-
-    return register
-
-
-def optional[F: Callable[..., Any]](
-    best: Best = "lowest", whole_series: bool = False
+def built_in[F: Callable[..., Any]](
+    best: Best = "lowest", optional: bool = False, whole_series: bool = False
 ) -> Callable[[F], F]:
     def register(function: F) -> F:
         declared = replace(declare(function, None, True, best), whole_series=whole_series)
-        OPTIONAL[declared.name] = declared
+        (OPTIONAL if optional else METRICS.built_in)[declared.name] = declared
         return function
 
     return register
@@ -135,7 +126,7 @@ def mean_over_steps(terms: Floats, actual: Floats) -> Floats:
     return np.einsum("ij->i", terms) / steps
 
 
-@_built_in()
+@built_in()
 def smape(actual: Floats, forecast: Floats) -> Floats:
     """Symmetric mean absolute percentage error: mean of 200|y - f| / (|y| + |f|), with 0/0 as 0."""
     size = np.abs(actual) + np.abs(forecast)
@@ -143,7 +134,7 @@ def smape(actual: Floats, forecast: Floats) -> Floats:
     return 200 * mean_over_steps(np.abs(actual - forecast) / size, actual)
 
 
-@optional()
+@built_in(optional=True)
 def smape_m3(actual: Floats, forecast: Floats) -> Floats:
     """sMAPE as M3's tables have it: mean of 200|y - f| / (y + f), but 100 wherever f <= 0.
 
@@ -153,7 +144,7 @@ def smape_m3(actual: Floats, forecast: Floats) -> Floats:
     return mean_over_steps(terms, actual)
 
 
-@_built_in()
+@built_in()
 def mase(actual: Floats, forecast: Floats, scale: Floats) -> Floats:
     """Mean absolute scaled error: MAE / mean|history[t] - history[t - lag]|.
 
@@ -162,7 +153,7 @@ def mase(actual: Floats, forecast: Floats, scale: Floats) -> Floats:
     return mae(actual, forecast) / scale
 
 
-@_built_in()
+@built_in()
 def mape(actual: Floats, forecast: Floats) -> Floats:
     """Mean absolute percentage error: mean of 100|y - f| / |y|.
 
@@ -173,25 +164,25 @@ def mape(actual: Floats, forecast: Floats) -> Floats:
     return 100 * mean_over_steps(np.abs(actual - forecast) / size, actual)
 
 
-@_built_in()
+@built_in()
 def mae(actual: Floats, forecast: Floats) -> Floats:
     """Mean absolute error."""
     return mean_over_steps(np.abs(actual - forecast), actual)
 
 
-@optional()
+@built_in(optional=True)
 def mse(actual: Floats, forecast: Floats) -> Floats:
     """Mean squared error. The root of its mean over origins is the RMSE of macroeconomic tables."""
     return mean_over_steps(np.square(actual - forecast), actual)
 
 
-@_built_in()
+@built_in()
 def rmse(actual: Floats, forecast: Floats) -> Floats:
     """Root mean squared error."""
     return np.sqrt(mse(actual, forecast))
 
 
-@_built_in()
+@built_in()
 def rmsse(actual: Floats, forecast: Floats, squared_scale: Floats) -> Floats:
     """Root mean squared scaled error: RMSE / sqrt(mean (history[t] - history[t - lag])^2).
 
@@ -200,7 +191,7 @@ def rmsse(actual: Floats, forecast: Floats, squared_scale: Floats) -> Floats:
     return rmse(actual, forecast) / np.sqrt(squared_scale)
 
 
-@_built_in(best="zero")
+@built_in(best="zero")
 def mean_error(actual: Floats, forecast: Floats) -> Floats:
     """Mean of y - f: positive when the forecasts are too low."""
     return mean_over_steps(actual - forecast, actual)

@@ -49,11 +49,8 @@ def write_tables(revision: Revision, scorer: Scorer) -> None:
             status[labels.index(label)] = forecasts.status
             for name in values:
                 values[name][labels.index(label)] = scores[name]
-        return (
-            _score_table(label, forecasts, scores, windows, schema),
-            _failure_table(label, forecasts, windows),
-            scores,
-        )
+        table = _score_table(label, forecasts, scores, windows, schema)
+        return table, _failure_table(label, forecasts, windows), scores
 
     with (
         tables.writer(staged / folder.SCORES, schema) as entered,
@@ -116,23 +113,13 @@ def group_rows(
 
 def as_table(rows: list[Row], keys: Sequence[str], columns: Sequence[str]) -> pa.Table:
     """Leaderboard rows, with null for NaN."""
-    types = {
-        **{
-            key: pa.int64() if key in ("step", "origin") else pa.string()
-            for key in (*keys, "method")
-        },
-        **dict.fromkeys(("n_series", "n_failed"), pa.int64()),
-        **{
-            column: pa.bool_() if column in (CONTENDER, "partial") else pa.float64()
-            for column in columns
-        },
-    }
-    return pa.table(
-        {
-            name: pa.array([row.get(name) for row in rows], kind, from_pandas=True)
-            for name, kind in types.items()
-        }
-    )
+    kinds = dict.fromkeys(("step", "origin", "n_series", "n_failed"), pa.int64())
+    kinds |= dict.fromkeys(("group", "category", "method"), pa.string())
+    kinds |= dict.fromkeys((CONTENDER, "partial"), pa.bool_())
+    names = [*keys, "method", "n_series", "n_failed", *columns]
+    cells = {name: [row.get(name) for row in rows] for name in names}
+    types = {name: kinds.get(name, pa.float64()) for name in names}
+    return pa.table({name: pa.array(cells[name], types[name], from_pandas=True) for name in names})
 
 
 def _score_schema(metrics: Sequence[str]) -> pa.Schema:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -74,9 +75,6 @@ def for_levels(levels: Sequence[float]) -> dict[str, Metric]:
             metric = declare(function, None, True, "lowest")
             bound = functools.update_wrapper(functools.partial(function, ends=ends), function)
             name = f"{metric.name}_{percent:g}" if position else metric.name
-            metrics.append(
-                Metric(
-                    name, bound, metric.inputs, True, percent if function is coverage else "lowest"
-                )
-            )
+            best = percent if function is coverage else metric.best
+            metrics.append(replace(metric, name=name, function=bound, best=best))
     return {metric.name: metric for metric in metrics}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.arrays import Floats, Ints
+from harness.arrays import Bools, Floats, Ints
 from harness.data.panel import Group
 from harness.data.windows import Windows
 from harness.errors import HarnessError
@@ -49,6 +49,10 @@ class Scorer:
         basis = overridden(windows, overrides)
         self.windows, self.metrics = basis.actuals, metrics
         self._scales = scales(basis.scales)
+        self._by_kind: dict[bool, list[Metric]] = {}  # by whether they score quantiles
+        for metric in metrics:
+            if not metric.whole_series:
+                self._by_kind.setdefault("quantiles" in metric.inputs, []).append(metric)
 
     def score(self, values: Floats, step: int | None = None) -> dict[str, Floats]:
         """By metric, a score per window, over the horizon or at one step. NaN if no forecast."""
@@ -57,21 +61,13 @@ class Scorer:
             steps = slice(step - 1, min(step, group.horizon)) if step else slice(group.horizon)
             actual = self.windows.actuals(block, group.horizon, steps)
             forecasts = values[block, steps]
-            for probabilistic in {"quantiles" in metric.inputs for metric in self.metrics}:
-                usable = (~np.isnan(actual) & ~np.isnan(forecasts[:, :, -probabilistic])).any(
-                    axis=1
-                )
+            for probabilistic, metrics in self._by_kind.items():
+                usable = (~np.isnan(actual) & ~np.isnan(forecasts[:, :, -probabilistic])).any(1)
                 rows = block.start + np.flatnonzero(usable)
-                kept = slice(None) if usable.all() else usable
-                for metric in self.metrics:
-                    if (
-                        len(rows)
-                        and not metric.whole_series
-                        and ("quantiles" in metric.inputs) == probabilistic
-                    ):
-                        scores[metric.name][rows] = self.apply(
-                            metric, group, rows, actual[kept], forecasts[kept]
-                        )
+                given = (actual, forecasts) if usable.all() else (actual[usable], forecasts[usable])
+                if len(rows):
+                    for metric in metrics:
+                        scores[metric.name][rows] = self.apply(metric, group, rows, *given)
         for metric in self.metrics:
             if metric.whole_series:
                 scores[metric.name] = self._by_series(metric, values, step)
@@ -102,30 +98,19 @@ class Scorer:
             inputs["quantiles"] = forecasts[:, :, 1:]
         fixed: dict[str, Any] = {"period": group.mase_lag, "levels": np.array(self.windows.levels)}
         fixed = {key: value for key, value in fixed.items() if key in metric.inputs}
+
+        def one(i: int, seen: Bools) -> float:
+            own = {k: v[i][seen] if k == "quantiles" else v[i] for k, v in inputs.items()}
+            return float(metric.function(actual[i, seen], forecast[i, seen], **own, **fixed))
+
+        # Standard output is for the tables. (Built-ins run in threads, and print nothing.)
+        quiet = nullcontext() if metric.is_built_in else redirect_stdout(sys.stderr)
         try:
-            # Standard output is for the tables. (Built-ins run in threads, and print nothing.)
-            with (
-                np.errstate(all="ignore"),
-                metric.scope,
-                nullcontext() if metric.is_built_in else redirect_stdout(sys.stderr),
-            ):
+            with np.errstate(all="ignore"), metric.scope, quiet:
                 if metric.vectorised:
                     result = metric.function(actual, forecast, **inputs, **fixed)
                 else:
-                    result = [
-                        float(
-                            metric.function(
-                                actual[i, seen],
-                                forecast[i, seen],
-                                **{
-                                    k: v[i][seen] if k == "quantiles" else v[i]
-                                    for k, v in inputs.items()
-                                },
-                                **fixed,
-                            )
-                        )
-                        for i, seen in enumerate(~np.isnan(actual))
-                    ]
+                    result = [one(i, seen) for i, seen in enumerate(~np.isnan(actual))]
                 return np.asarray(result, dtype=np.float64).reshape(len(rows))
         except (Exception, SystemExit) as error:
             raise HarnessError(

@@ -49,9 +49,8 @@ def model_confidence_set(losses: Any, block: float = 1, seed: int = 0) -> pd.Ser
     noise = resampled_means(values - values[0], block, seed) - (means - means[0])
     differences = noise[:, :, None] - noise[:, None, :]
     errors = np.sqrt(np.square(differences).mean(axis=0))
-    errors[errors <= 1e-12 * errors.max(initial=1e-280)] = (
-        np.nan
-    )  # Identical methods leave together.
+    # Identical methods leave together.
+    errors[errors <= 1e-12 * errors.max(initial=1e-280)] = np.nan
     gaps = means[:, None] - means
     with np.errstate(invalid="ignore"):
         statistics = np.where(

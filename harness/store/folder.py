@@ -23,11 +23,6 @@ BASELINE_SCORES = f"{BASELINES}/scores.parquet"
 _TABLES = (LEADERBOARD, SCORES, FAILURES, SERIES, BASELINE_SCORES)
 
 
-def files_of(manifest: Manifest) -> list[str]:
-    """Everything in the folder that a run wrote, except run.json and unfinished work."""
-    return [*_TABLES, *(record.file for record in manifest.methods.values())]
-
-
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -83,7 +78,7 @@ class Folder:
         """Begin an empty run, in place of any that is here. Other files are left alone."""
         if old := self.read_manifest():
             self.stage()
-            self.commit(manifest, remove=files_of(old), finished=None)
+            self.commit(manifest, remove=self.files_of(old), finished=None)
             return
         names = LEADERBOARD, SCORES, FAILURES, SERIES, FORECASTS, BASELINES, self.work.name
         if taken := [name for name in names if (self.path / name).exists()]:
@@ -128,6 +123,10 @@ class Folder:
         for folder in (self.parts, self.work, self.path / FORECASTS, self.path / BASELINES):
             with suppress(OSError):
                 folder.rmdir()
+
+    def files_of(self, manifest: Manifest) -> list[str]:
+        """Everything here that a run wrote, except run.json and unfinished work."""
+        return [*_TABLES, *(record.file for record in manifest.methods.values())]
 
     def file(self, name: str) -> Path:
         """A file that run.json names. Folders get passed around, so it must lie inside this one."""

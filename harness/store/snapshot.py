@@ -15,18 +15,11 @@ from harness.contract.forecast import Forecasts, Status
 from harness.data.windows import Windows
 from harness.errors import HarnessError
 from harness.store import tables
-from harness.store.folder import (
-    BASELINE_SCORES,
-    FAILURES,
-    MANIFEST,
-    SCORES,
-    SERIES,
-    Folder,
-    files_of,
-)
+from harness.store.folder import BASELINE_SCORES, FAILURES, MANIFEST, SCORES, SERIES, Folder
 from harness.store.manifest import Manifest
 
 _HELD_BYTES = 64 << 20
+_NOTES = {SCORES: "model", BASELINE_SCORES: "model", FAILURES: "message"}
 
 
 class Snapshot:
@@ -40,7 +33,9 @@ class Snapshot:
 
     def hold(self) -> None:
         """Take the small files into memory, to outlast changes to the folder."""
-        present = [name for name in files_of(self.manifest) if self.folder.file(name).exists()]
+        present = [
+            name for name in self.folder.files_of(self.manifest) if self.folder.file(name).exists()
+        ]
         sizes = {name: self.folder.file(name).stat().st_size for name in present}
         room = _HELD_BYTES
         for name in sorted(sizes, key=sizes.__getitem__):
@@ -99,11 +94,7 @@ class Snapshot:
         with self._lock:
             self._notes = self._notes or [
                 self.rows_by_method(name, windows, ["status", note])
-                for name, note in {
-                    SCORES: "model",
-                    BASELINE_SCORES: "model",
-                    FAILURES: "message",
-                }.items()
+                for name, note in _NOTES.items()
             ]
         record, found = self.manifest.methods[label], Forecasts.blank((len(windows), 0))
         found.values = self.values(label, windows)

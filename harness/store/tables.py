@@ -107,19 +107,14 @@ def write_forecasts(path: Path, label: str, forecasts: Forecasts, windows: Windo
             rows = block.start + np.flatnonzero(forecasts.status[block] == Status.OK)
             if len(rows):
                 series, codes = np.unique(windows.series[rows], return_inverse=True)
+                ids, horizon = windows.panel.ids.take(series), group.horizon
+                layers = (forecasts.values[rows, :horizon, k] for k in range(windows.shape[2]))
                 columns = [
-                    coded(np.zeros(len(rows) * group.horizon, np.int32), [label]),
-                    coded(
-                        codes.astype(np.int32).repeat(group.horizon), windows.panel.ids.take(series)
-                    ),
-                    windows.origins[rows].repeat(group.horizon),
-                    np.tile(np.arange(1, group.horizon + 1), len(rows)),
-                    *(
-                        pa.array(
-                            forecasts.values[rows, : group.horizon, k].ravel(), from_pandas=k > 0
-                        )
-                        for k in range(windows.shape[2])
-                    ),
+                    coded(np.zeros(len(rows) * horizon, np.int32), [label]),
+                    coded(codes.astype(np.int32).repeat(horizon), ids),
+                    windows.origins[rows].repeat(horizon),
+                    np.tile(np.arange(1, horizon + 1), len(rows)),
+                    *(pa.array(each.ravel(), from_pandas=k > 0) for k, each in enumerate(layers)),
                 ]
                 file.write_table(pa.table(columns, schema=schema))
 

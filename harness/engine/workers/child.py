@@ -24,7 +24,7 @@ lazy import psutil
 from harness import kernels, loading
 from harness.contract.forecast import Status
 from harness.contract.method import Method
-from harness.engine.workers.chunk import SINCE, Answer, Chunk, clip, exiting_forks, forecast_some
+from harness.engine.workers.chunk import SINCE, Answer, Chunk, clip, forecast_some
 from harness.workspace.packages import Package
 
 STAGE = 2  # the marker's third number: a position in STAGES
@@ -61,6 +61,7 @@ def main(marker_path: str, parent: int, lifeline: int, preload: bool) -> None:
     if preload:  # while the driver is still starting its cluster
         kernels.jit.start_numba()
     chunk: Chunk
+    pid = os.getpid()
     opened: dict[str, Method | str] = {}
     while True:
         try:
@@ -70,6 +71,8 @@ def main(marker_path: str, parent: int, lifeline: int, preload: bool) -> None:
         chunk = new_chunk or chunk  # noqa: F821
         if package is not None:
             opened[label] = _open(package, spare_folder(marker_path))
+            if os.getpid() != pid:  # its top level forked, and this is the copy
+                os._exit(0)
         if isinstance(method := opened[label], str):
             answer = Answer(chunk.blank(len(targets), Status.ERROR, method), {})
         else:
@@ -88,8 +91,7 @@ def spare_folder(marker_path: str) -> Path:
 def _open(package: Package, folder: Path) -> Method | str:
     """The method, or why it could not be had."""
     try:
-        with exiting_forks():
-            return package.open(folder)
+        return package.open(folder)
     except (Exception, SystemExit) as error:
         cause = "".join(traceback.format_exception_only(error)).strip()
         if isinstance(error, OSError):

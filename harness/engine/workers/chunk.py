@@ -4,8 +4,8 @@ import os
 import time
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping, MutableSequence
-from contextlib import chdir, closing, contextmanager, nullcontext
+from collections.abc import Mapping, MutableSequence
+from contextlib import chdir, closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -108,19 +108,6 @@ def forecast_some(
         marker[POSITION] = IDLE
     found.cpu_seconds[:] = (_cpu_seconds() - cpu_before) / len(found)
     return Answer(found, files_read)
-
-
-@contextmanager
-def exiting_forks() -> Iterator[None]:
-    pid, error = os.getpid(), None
-    try:
-        yield
-    except BaseException as raised:
-        error = raised
-        raise
-    finally:
-        if os.getpid() != pid:
-            _end_fork(error)
 
 
 def _end_fork(result: object) -> None:

@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 lazy from dask.system import CPU_COUNT  # heeds a batch job's affinity mask and cgroup quota
 
@@ -67,17 +67,7 @@ class Resources:
         return "this machine" if self.is_local else "other machines"
 
 
-class Runner(Protocol):
-    def register(self, methods: Mapping[str, Method], packages: Mapping[str, Package]) -> None:
-        """By label, the methods that the next chunks may name."""
-
-    def capacity(self) -> tuple[int, int]:
-        """How many chunks can run at once, and how many to keep in flight."""
-
-    def submit(self, ticket: int, chunk: Chunk) -> None: ...
-
-    def collect(self) -> Iterator[tuple[int, Reply]]:
-        """The chunks that have ended, after a short wait. A lost one has an empty reply."""
+type Runner = InProcess | OnDask
 
 
 @contextlib.contextmanager
@@ -144,6 +134,7 @@ class OnDask:
         client.subscribe_topic(token, lambda event: self._news.put(event[1]))
 
     def register(self, methods: Mapping[str, Method], packages: Mapping[str, Package]) -> None:
+        """By label, the methods that the next chunks may name."""
         self._packages: Any = {label: pickle.dumps(each) for label, each in packages.items()}
         if sum(map(len, self._packages.values())) > _INLINE_BYTES:
             self._registered += 1
@@ -170,9 +161,7 @@ class OnDask:
             demand.release()
         answers = self._client.run(self._mismatch, on_error="return")
         # One that has just left gives an OSError, and one that has just joined checks itself.
-        unfit = {
-            w: answer for w, answer in answers.items() if answer and not isinstance(answer, OSError)
-        }
+        unfit = {w: why for w, why in answers.items() if why and not isinstance(why, OSError)}
         if unfit:
             worker, cause = next(iter(unfit.items()))
             raise HarnessError(
@@ -183,6 +172,7 @@ class OnDask:
         self._progress.say(f"Dask cluster at {address}, {plural(len(answers), 'worker')}.")
 
     def capacity(self) -> tuple[int, int]:
+        """How many chunks can run at once, and how many to keep in flight."""
         if time.monotonic() > self._counted + 1:
             with self._talking():
                 threads = self._client.nthreads()
@@ -194,18 +184,15 @@ class OnDask:
 
     def submit(self, ticket: int, chunk: Chunk) -> None:
         only = {"workers": list(self._threads), "allow_other_workers": True} if self._unfit else {}
+        arguments = pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL), self._packages
         with self._talking():
             future = self._futures[ticket] = self._client.submit(
-                self._entry,
-                pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL),
-                self._packages,
-                key=(self.token, ticket),
-                priority=-ticket,
-                **only,
+                self._entry, *arguments, key=(self.token, ticket), priority=-ticket, **only
             )
         future.add_done_callback(lambda _: self._ended.put(ticket))
 
     def collect(self) -> Iterator[tuple[int, Reply]]:
+        """The chunks that have ended, after a short wait. A lost one has an empty reply."""
         while not self._news.empty():
             stage, label, series, seconds = self._news.get()
             if stage == "ready":
@@ -273,9 +260,8 @@ def _worker_functions(token: str) -> tuple[Callable[..., Any], ...]:
         except ImportError as error:
             return f"it has no working forecast-harness ({error})"
         if (sys.version_info[:2], version, code()) != ours:
-            return (
-                f"it has other code: forecast-harness {version} on Python {sys.version.split()[0]}"
-            )
+            python = sys.version.split()[0]
+            return f"it has other code: forecast-harness {version} on Python {python}"
         return None
 
     def entry(chunk: bytes, packages: dict[str, bytes]) -> bytes | tuple[str, str]:

@@ -62,4 +62,4 @@ def compare(contest: Contest, pair: bool, series: str | None) -> Document:
         sections = [Section("Too little data to test", [], text=text)]
     elif series is None and counts.max() >= FEWEST_ORIGINS and not len(chosen):
         footnotes.append("--series ID tests one series along time.")
-    return Document(notes.title(contest.manifest), sections, footnotes + contest.footnotes)
+    return Document(notes.title(contest.snapshot.manifest), sections, footnotes + contest.footnotes)

@@ -24,13 +24,10 @@ def _parts(contest: Contest, categories: bool) -> Iterator[tuple[str, pd.DataFra
     yield from ((name, contest.table(rows)) for name, rows in groups if len(groups) > 1)
     labels = contest.scores.windows.panel.categories.take(contest.scores.windows.series)
     names = sorted(labels.drop_null().unique().to_pylist()) if categories else []
-    for name in names if 1 < len(names) <= 30 else ():
-        yield (
-            name,
-            contest.table(
-                everything, pc.equal(labels, name).fill_null(False).to_numpy(zero_copy_only=False)
-            ),
-        )
+    if 1 < len(names) <= 30:
+        for name in names:
+            among = pc.equal(labels, name).fill_null(False).to_numpy(zero_copy_only=False)
+            yield name, contest.table(everything, among)
 
 
 def pair_across(contest: Contest) -> list[Section]:
@@ -46,23 +43,11 @@ def pair_across(contest: Contest) -> list[Section]:
         mean, ranks = stats.paired_t(*losses), stats.wilcoxon(*losses)
         means = [number(value) for value in losses.mean(axis=1)]
         wins = f"{ranks.estimate:.1%}"
-        rows.append(
-            [
-                name,
-                f"{mean.n:,}",
-                *means,
-                number(mean.estimate),
-                interval(mean),
-                p_cell(mean.p_value),
-                wins,
-                p_cell(ranks.p_value),
-            ]
-        )
-        share = (
-            f", or {mean.estimate / losses[1].mean():+.1%}"
-            if contest.best == "lowest" and losses[1].any()
-            else ""
-        )
+        tested = [number(mean.estimate), interval(mean), p_cell(mean.p_value)]
+        rows.append([name, f"{mean.n:,}", *means, *tested, wins, p_cell(ranks.p_value)])
+        share = ""
+        if contest.best == "lowest" and losses[1].any():
+            share = f", or {mean.estimate / losses[1].mean():+.1%}"
         sentences.setdefault(
             name,
             f"Over {mean.n:,} series ({name}), {verdict(a, b, mean)} in mean {contest.loss_name}: "
@@ -70,14 +55,11 @@ def pair_across(contest: Contest) -> list[Section]:
             f"(95% interval {interval(mean)}; paired t, {says_p(mean.p_value)}). "
             f"{a} wins on {wins} of the series (Wilcoxon, {says_p(ranks.p_value)}).",
         )
-    # Failing all series together, each group that can be tested has its say.
+    # If all series together cannot be tested, each group that can be gets a sentence.
     text = sentences.get(ALL) or " ".join(sentences[name] for name in groups if name in sentences)
     nothing = f"{TOO_LITTLE} {FEWEST} series in a group."
-    return [
-        Section(
-            f"A is {a}, B is {b}; {contest.loss_name} across series", rows, text=text or nothing
-        )
-    ]
+    heading = f"A is {a}, B is {b}; {contest.loss_name} across series"
+    return [Section(heading, rows, text=text or nothing)]
 
 
 def field_across(contest: Contest) -> list[Section]:
@@ -103,23 +85,15 @@ def field_across(contest: Contest) -> list[Section]:
                 "{:.1%} ({:.1%} to {:.1%})".format(*part.loc[method]) if part is not None else "-"
                 for part in (wins, skill)
             ]
-            rows.append(
-                [
-                    str(method),
-                    number(losses[method].mean()),
-                    f"{row['rank']:.2f}",
-                    p_cell(row["holm"]),
-                    p_cell(row["hochberg"]),
-                    p_cell(confidence[method]),
-                    *shares,
-                ]
-            )
+            p_values = map(p_cell, [row["holm"], row["hochberg"], confidence[method]])
+            average = number(losses[method].mean())
+            rows.append([method, average, f"{row['rank']:.2f}", *p_values, *shares])
         first, second = losses.mean().sort_values(kind="stable").index[:2]
         lead = stats.paired_t(losses[first], losses[second])
         text = (
             f"The methods' ranks {'differ' if overall.p_value < 0.05 else 'cannot be told apart'} "
             f"(Friedman, {says_p(overall.p_value)}). "
-            f"{first} has the best mean; its loss less that of {second} is {number(lead.estimate)} "
+            f"{first} has the best mean; its loss minus {second}'s is {number(lead.estimate)} "
             f"(95% interval {interval(lead)}; {says_p(lead.p_value)}). "
             f"The model confidence set is {', '.join(confidence.index[confidence > 0.05])}."
         )

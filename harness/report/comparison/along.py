@@ -14,6 +14,7 @@ from harness.report.document import Section
 from harness.report.tables import number
 
 FEWEST_ORIGINS = 10
+_TESTS = ("DM", "bias A", "bias B", "MZ A", "MZ B", "A enc. B", "B enc. A")
 
 
 def _attempt(test: Callable[..., Any], *arguments: Any) -> Any:
@@ -48,13 +49,13 @@ def _over_horizon(contest: Contest, losses: pd.DataFrame, series: int) -> str:
         return ""
     return (
         f" In mean {contest.loss_name} over all steps, {verdict(a, b, result)}: "
-        f"{a} less {b} is {number(result.estimate)} (95% interval {interval(result)}; "
+        f"{a} minus {b} is {number(result.estimate)} (95% interval {interval(result)}; "
         f"Diebold-Mariano, {says_p(result.p_value)})."
     )
 
 
 def pair_along(contest: Contest, chosen: Any) -> list[Section]:
-    (a, b), windows, sections = contest.scores.labels, contest.actual_windows(), []
+    (a, b), windows, sections = contest.scores.labels, contest.snapshot.windows(values=True), []
     both = contest.forecasts(0), contest.forecasts(1)
     for series in chosen:
         rows = slice(*np.searchsorted(windows.series, [series, series + 1]))
@@ -65,20 +66,7 @@ def pair_along(contest: Contest, chosen: Any) -> list[Section]:
         if any(np.isnan(values[rows, 0]).any() for values in both):
             sections.append(Section(heading, [], text=f"{TOO_LITTLE} {FEWEST_ORIGINS} origins."))
             continue
-        cells = [
-            [
-                "step",
-                "MSE A - B",
-                "95% interval",
-                "DM",
-                "bias A",
-                "bias B",
-                "MZ A",
-                "MZ B",
-                "A enc. B",
-                "B enc. A",
-            ]
-        ]
+        cells = [["step", "MSE A - B", "95% interval", *_TESTS]]
         text = "Too little data to test."
         for step in range(horizon):
             y, f, g = actual[:, step], both[0][rows, step], both[1][rows, step]
@@ -89,22 +77,12 @@ def pair_along(contest: Contest, chosen: Any) -> list[Section]:
                 *(_attempt(stats.mincer_zarnowitz, y, one, overlap) for one in (f, g)),
                 *(_attempt(stats.encompassing, y, *order, overlap) for order in ((f, g), (g, f))),
             ]
-            first = (
-                [
-                    number(equal.estimate),
-                    interval(equal),
-                    p_cell(equal.p_value) + (" B" if "Bartlett" in equal.test else ""),
-                ]
-                if equal
-                else [*"---"]
-            )
-            cells.append(
-                [
-                    str(step + 1),
-                    *first,
-                    *(p_cell(result.p_value) if result else "-" for result in others),
-                ]
-            )
+            first = ["-"] * 3
+            if equal:
+                mark = " B" if "Bartlett" in equal.test else ""
+                first = [number(equal.estimate), interval(equal), p_cell(equal.p_value) + mark]
+            p_values = [p_cell(result.p_value) if result else "-" for result in others]
+            cells.append([str(step + 1), *first, *p_values])
             if equal and not step:
                 text = (
                     f"One step ahead over {equal.n:,} origins, {verdict(a, b, equal)}: "

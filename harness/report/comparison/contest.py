@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Bools, Floats
-from harness.data.windows import Windows
 from harness.errors import HarnessError, unknown
 from harness.report import notes
 from harness.report.tables import title
@@ -16,7 +15,6 @@ from harness.scoring import leaderboard, views
 from harness.scoring.leaderboard import Scores
 from harness.scoring.metrics import METRICS
 from harness.scoring.publish import stand_in
-from harness.store.manifest import Manifest
 from harness.store.snapshot import Snapshot
 
 
@@ -26,10 +24,9 @@ class Contest:
 
     scores: Scores
     metric: str
-    manifest: Manifest
+    snapshot: Snapshot
     forecasts: Callable[[int], Floats]  # by position among the labels: a row per window
     footnotes: list[str]
-    actual_windows: Callable[[], Windows]  # with the series' values
 
     @property
     def best(self) -> Any:
@@ -60,25 +57,16 @@ def within_run(snapshot: Snapshot, labels: Sequence[str], metric: str | None) ->
     scoring = snapshot.manifest.scoring
     metric = metric or leaderboard.tested_column(scoring.metrics) or "smape"
     if metric not in scoring.best:
-        raise unknown(
-            "metric with a score per series:",
-            metric,
-            [m for m in scoring.best if not m.startswith("wql_")],
-        )
+        known = [name for name in scoring.best if not name.startswith("wql_")]
+        raise unknown("metric with a score per series:", metric, known)
     scores = views.read_scores(snapshot, labels, [metric])
 
     def forecasts(i: int) -> Floats:
         given = snapshot.values(labels[i], scores.windows)
         return stand_in(given, scores.status[i], views.substitute(snapshot, scores))[:, :, 0]
 
-    return Contest(
-        scores,
-        metric,
-        snapshot.manifest,
-        forecasts,
-        notes.footnotes(snapshot.manifest, labels, [metric]),
-        lambda: snapshot.windows(values=True),
-    )
+    footnotes = notes.footnotes(snapshot.manifest, labels, [metric])
+    return Contest(scores, metric, snapshot, forecasts, footnotes)
 
 
 def across_runs(first: Snapshot, second: Snapshot, a: str, b: str, metric: str | None) -> Contest:
@@ -88,7 +76,7 @@ def across_runs(first: Snapshot, second: Snapshot, a: str, b: str, metric: str |
     ours, theirs = one.scores.windows, other.scores.windows
     shape = [[(g.name, g.horizon, g.mase_lag) for g in w.panel.groups] for w in (ours, theirs)]
     differences = {
-        "data": one.manifest.data.fingerprint != other.manifest.data.fingerprint,
+        "data": first.manifest.data.fingerprint != second.manifest.data.fingerprint,
         "horizons or MASE lags": shape[0] != shape[1],
         "series or origins": not (
             ours.ids.equals(theirs.ids) and np.array_equal(ours.origins, theirs.origins)
