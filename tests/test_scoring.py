@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from helpers import board, panel_of, toy, toy_series
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import harness
+from harness.scoring.leaderboard import _exceed
 
 METHODS = ["naive", "seasonal_naive", "drift", "naive2", "theta"]
 METRICS = ["smape", "mase", "mape", "mae", "rmse", "rmsse", "mean_error"]
@@ -201,3 +203,11 @@ def test_a_subset_is_marked_wherever_it_is_shown(format, by):
     assert run.leaderboard.n_series.tolist() == [3, 3, 2, 2, 10]
     assert run.leaderboard.partial.all()
     assert "partial" in run.show(by, format=format).lower()
+
+
+@pytest.mark.parametrize("freedom", [5, 30, 1427])
+def test_the_shortcut_for_t_tests_agrees_with_scipy(freedom):
+    for level in (0.95, 0.999):
+        critical = scipy.stats.t.ppf(level, freedom)
+        for statistic in critical * np.array([0.5, 0.999, 0.999999, 1.000001, 1.001, 2]):
+            assert _exceed(np.array([statistic]), freedom, level) == (statistic > critical)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -90,13 +91,23 @@ def mark_contenders(
     # A mean error near zero is no mean of losses, and so the test would not be of the column shown.
     if len(losses) < 2 or n < 6 or scores.best[metric] not in ("lowest", "highest"):
         return
-    best = losses[losses.mean(axis=1).argmin()]
-    critical = stdtrit(n - 1, 1 - 0.05 / (len(losses) - 1))
-    for position, own in zip(np.flatnonzero(complete)[scored], losses, strict=True):
-        behind = own - best
-        rows[position][CONTENDER] = bool(
-            behind.mean() <= critical * behind.std(ddof=1) / np.sqrt(n)
-        )
+    behind = losses - losses[losses.mean(axis=1).argmin()]
+    with np.errstate(all="ignore"):
+        statistics = behind.mean(axis=1) / behind.std(axis=1, ddof=1) * np.sqrt(n)
+    worse = _exceed(statistics, n - 1, 1 - 0.05 / (len(losses) - 1))
+    for position, is_worse in zip(np.flatnonzero(complete)[scored], worse.tolist(), strict=True):
+        rows[position][CONTENDER] = not is_worse
+
+
+def _exceed(statistics: Floats, freedom: int, level: float) -> Bools:
+    """Whether t statistics are above that quantile of Student's distribution.
+
+    SciPy takes a tenth of a short run to import, and Wallace's (1959) bounds usually suffice.
+    """
+    lower = NormalDist().inv_cdf(level)
+    upper = np.sqrt(freedom * np.expm1(lower**2 / (freedom - 0.5)))
+    undecided = ((lower < statistics) & (statistics <= upper)).any()
+    return statistics > (stdtrit(freedom, level) if undecided else lower)
 
 
 def summarise(
