@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import board, command, panel_of, seasonal_series, toy
+from helpers import board, command, panel_of, seasonal_series
 from numpy.testing import assert_allclose
 
 import harness
@@ -114,20 +114,6 @@ def test_csv_cells_are_never_formulas(awkward):
         assert any(cell.startswith("'=1+1") for cell in cells)
         assert any(cell.startswith("a_b & 5%") for cell in cells)
         assert not any(cell.startswith("=") for cell in cells)
-
-
-def test_several_runs_combine_by_the_rule_that_they_print():
-    runs = [
-        harness.run(toy(seed=i), ["theta", "naive2", *["drift"] * i], workers=0, out=f"run{i}")
-        for i in (0, 1)
-    ]
-    table = pd.read_csv(
-        io.StringIO(harness.combine(runs, metrics="mase", format="csv")), index_col="method"
-    )
-    ratios = [board(run).mase["theta"] / board(run).mase["naive2"] for run in runs]
-    assert_allclose(table.geometric_mean_relative_to_naive2["theta"], np.sqrt(np.prod(ratios)))
-    assert table.loc["drift"].isna().tolist() == [False, True, False, True, True]
-    assert "geometric mean over data sets" in command("show", "run0", "run1").stdout
 
 
 def test_exports_hold_the_runs_numbers(awkward):

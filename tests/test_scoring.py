@@ -107,7 +107,11 @@ def test_categories_and_steps_match_the_twin(messy):
 
 
 def test_a_table_of_some_methods_ranks_among_those(messy):
-    table = messy[0].table(methods=["drift", "theta"]).set_index(["group", "method"])
+    table = (
+        messy[0]
+        .table(methods=["drift", "theta"], metrics="smape,owa")
+        .set_index(["group", "method"])
+    )
     assert_allclose(table.rank_smape.groupby("group").sum(), 3)
     assert table.owa["all", "theta"] == board(messy[0]).owa["theta"]
 

@@ -9,6 +9,7 @@ import statsmodels.api as sm
 from arch.bootstrap import MCS
 from helpers import FIXTURES, board, panel_of
 from numpy.testing import assert_allclose
+from scipy import signal
 from scipy import stats as scipy_stats
 
 import harness
@@ -166,6 +167,57 @@ def test_a_true_null_is_rejected_about_5_percent_of_the_time(test):
     assert 0.02 <= rejection_rate(test) <= 0.08  # over three standard errors either way
 
 
+def ar1_forecasts(rng, coefficient, step):
+    """Actuals, their optimal forecasts and the last values seen, at 120 origins one apart."""
+    y = signal.lfilter([1], [1, -coefficient], rng.normal(size=220 + step))[100:]
+    return 10 + y[step:], 10 + coefficient**step * y[:120], 10 + y[:120]
+
+
+def p_values_along_time(rng, coefficient, step):
+    y, f, last = ar1_forecasts(rng, coefficient, step)
+    other, g, _ = ar1_forecasts(rng, coefficient, step)
+    errors = np.array([y - f, other - g])
+    return {
+        "DM": stats.diebold_mariano(*errors, step).p_value,
+        "DM, noisy": stats.diebold_mariano(*y - f + rng.normal(size=(2, 120)), step).p_value,
+        "bias": stats.bias(y - f, step).p_value,
+        "Mincer-Zarnowitz": stats.mincer_zarnowitz(y, f, step).p_value,
+        "encompassing naive": stats.encompassing(y, f, last, step).p_value,
+        "encompassing another": stats.encompassing(y, f, f + other - 10, step).p_value,
+        "MCS": stats.model_confidence_set(np.square(errors.T), step=step).min(),
+    }
+
+
+@pytest.mark.parametrize("coefficient", [0.3, 0.9])
+@pytest.mark.parametrize(
+    "step", [s if s in (1, 12) else pytest.param(s, marks=pytest.mark.slow) for s in range(1, 13)]
+)
+def test_along_time_a_true_null_is_rejected_2_to_9_percent_of_the_time(rng, coefficient, step):
+    found = pd.DataFrame([p_values_along_time(rng, coefficient, step) for _ in range(1000)])
+    rates = (found < 0.05).mean()
+    assert rates.between(0.02, 0.09).all(), rates
+
+
+def test_along_time_a_false_null_is_usually_rejected(rng):
+    """The last value is a poor forecast of an AR(1) with coefficient 0.3."""
+    rejected = []
+    for _ in range(100):
+        y, f, last = ar1_forecasts(rng, 0.3, 6)
+        results = [
+            stats.diebold_mariano(y - f, y - last, 6),
+            stats.bias(y - f + 1, 6),
+            stats.mincer_zarnowitz(y, last, 6),
+            stats.encompassing(y, last, f, 6),
+        ]
+        rejected.append([result.p_value < 0.05 for result in results])
+    assert (np.mean(rejected, axis=0) > 0.8).all()
+
+
+def test_one_step_ahead_uncorrelated_errors_get_the_usual_t_test(rng):
+    errors = np.diff(rng.normal(size=61)) + 0.1
+    assert_allclose(stats.bias(errors).p_value, scipy_stats.ttest_1samp(errors, 0).pvalue)
+
+
 def test_one_percent_better_on_all_30_series_is_significant(rng):
     def good(y, horizon, period):
         return [0.01 * y[-1]]
@@ -193,8 +245,8 @@ def test_the_true_best_is_marked_at_least_95_percent_of_the_time(rng):
             windows,
             [*"abcdefgh"],
             np.full(values.shape, Status.OK),
-            {"m": values},
-            {"m": values[0]},
+            {"m": values, "smape": values},
+            {"m": values[0], "smape": values[0]},
             {"m": "lowest"},
             False,
         )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness.errors import unknown
+from harness.report.printing import shown
 
 
 class Section(NamedTuple):
@@ -28,7 +29,7 @@ class Document:
         """As "text", "markdown", "latex" (which needs booktabs) or "html"."""
         if format not in _RENDERERS:
             raise unknown("format", format, _RENDERERS)
-        return _RENDERERS[format](self)
+        return shown(_RENDERERS[format](self))
 
     def __repr__(self) -> str:
         return self.show()

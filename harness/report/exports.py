@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from harness.arrays import Floats
 from harness.data.panel import ranges
 from harness.errors import HarnessError
 from harness.report import notes
 from harness.scoring import leaderboard, views
+from harness.scoring.leaderboard import Scores
 from harness.store.snapshot import Snapshot
 
 # Our column, fev's name for it, and the factor from ours to theirs.
@@ -22,7 +24,8 @@ def to_fev(snapshot: Snapshot, labels: Sequence[str]) -> pd.DataFrame:
         raise HarnessError("fev cannot describe a list of windows. Run with --origins instead.")
     metrics = _FEV_METRICS if protocol.quantiles else _FEV_METRICS[:2]
     columns = [column for column, _, _ in metrics]
-    scores = views.read_scores(snapshot, labels, leaderboard.metrics_behind(columns))
+    scores = views.read_scores(snapshot, labels, leaderboard.metrics_behind(columns), True)
+    counts = [_terms(scores, values) for values in views.forecasts_scored(snapshot, scores)]
     summaries = []
     name = manifest.data.name + notes.marks(manifest)
     for group, rows in scores.windows.by_group():
@@ -54,13 +57,37 @@ def to_fev(snapshot: Snapshot, labels: Sequence[str]) -> pd.DataFrame:
             "training_time_s": None,
             "fev_version": "0.10.0",  # whose layout this is
         }
-        for row in leaderboard.summarise(scores, rows, columns):
+        for i, row in enumerate(leaderboard.summarise(scores, rows, columns)):
+            for column in (c for c in columns if c != "wql" and not np.isnan(row[c])):
+                row[column] = _pooled(scores, column, i, rows, *counts[i])
             record = manifest.methods[row["method"]]
             seconds = None if record.source else record.cpu_seconds[group.name]
             values = {theirs: row[ours] * factor for ours, theirs, factor in metrics}
             results = {"test_error": row["mase"], "inference_time_s": seconds, **values}
             summaries.append({"model_name": row["method"], **task, **results})
     return pd.DataFrame(summaries)
+
+
+def _terms(scores: Scores, values: Floats) -> tuple[Floats, Floats]:
+    """For each window, the steps with an actual, and those of them where sMAPE is not 0/0."""
+    observed, defined = np.zeros((2, len(values)))
+    for group, rows in scores.windows.blocks():
+        actual = scores.windows.actuals(rows, group.horizon)
+        observed[rows] = (~np.isnan(actual)).sum(axis=1)
+        defined[rows] = (np.abs(actual) + np.abs(values[rows, : group.horizon, 0]) > 0).sum(axis=1)
+    return observed, defined
+
+
+def _pooled(
+    scores: Scores, metric: str, method: int, rows: slice, observed: Floats, defined: Floats
+) -> float:
+    """As fev has it: the mean of all defined terms at an origin, and then the mean over origins."""
+    values = scores.values[metric][method, rows]
+    scored = ~np.isnan(values)
+    numbers = scores.windows.numbers[rows][scored]
+    totals = np.bincount(numbers, (values * observed[rows])[scored])
+    counts = np.bincount(numbers, (defined if metric == "smape" else observed)[rows][scored])
+    return float(np.mean(totals[counts > 0] / counts[counts > 0])) if counts.any() else np.nan
 
 
 def to_statsforecast(snapshot: Snapshot, labels: Sequence[str]) -> pd.DataFrame:
@@ -87,11 +114,9 @@ def to_statsforecast(snapshot: Snapshot, labels: Sequence[str]) -> pd.DataFrame:
         values = snapshot.values(label, windows)[rows, steps]
         frame[f"{label}_" if label in frame else label] = values[:, 0]
         for level, column in zip(windows.levels, values.T[1:], strict=True):
-            side = (
-                "median"
-                if level == 0.5
-                else f"{'lo' if level < 0.5 else 'hi'}-{abs(200 * level - 100):g}"
-            )
-            if not np.isnan(column).all():
-                frame[f"{label}-{side}"] = column
+            # A column of any other name would be read as a model. The median is the 0% interval.
+            sides = ["lo", "hi"] if level == 0.5 else ["lo" if level < 0.5 else "hi"]
+            is_point = level == 0.5 and np.array_equal(column, values[:, 0], equal_nan=True)
+            if not (is_point or np.isnan(column).all()):
+                frame |= {f"{label}-{side}-{abs(200 * level - 100):g}": column for side in sides}
     return pd.DataFrame(frame)

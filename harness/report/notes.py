@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from harness.contract.registry import METHODS
 from harness.data.outside import COMPETITION
 from harness.errors import plural, some
 from harness.scoring.overrides import OVERRIDES
@@ -44,10 +45,17 @@ def sees_other_series(manifest: Manifest, label: str) -> bool:
     return bool(manifest.methods[label].pools and not manifest.data.has_times)
 
 
+def about_cutoff(cutoff: str, n_context: int) -> str:
+    context = f" {plural(n_context, 'series')} ended earlier: context only." if n_context else ""
+    return f"All series share one cutoff, {cutoff}, whatever their own ends.{context}"
+
+
 def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str]) -> list[str]:
     data, scoring = manifest.data, manifest.scoring
     records = [manifest.methods[label] for label in labels]
     notes = [f"{data.name}: {'; '.join(data.notes)}."] if data.notes else []
+    if data.cutoff:
+        notes.append(about_cutoff(data.cutoff, data.n_context))
     notes += [
         f"Left out for all methods: {_forecasts(n)} with {why}." for why, n in data.left_out.items()
     ]
@@ -81,7 +89,7 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
     versions: dict[str, dict[str | None, str]] = {}
     for record in records:
         # A wrapper's or a combination's hash covers the methods inside it.
-        if not (record.source or "method" in record.params or record.members):
+        if not (record.source or _has_parts(record)):
             versions.setdefault(record.name, {})[record.code] = record.label
     notes += [
         f"{' and '.join(labels.values())} come from different versions of {name}."
@@ -109,6 +117,8 @@ def _about(record: Record, on_failure: str | None) -> list[str]:
         for reason in dict.fromkeys(absent.values())
     ]
     notes += [f"{label}: {note}." for note in record.notes]
+    if record.name in METHODS.built_in and not (record.built_in or _has_parts(record)):
+        notes.append(f"{label} is a user's own method, and not the built-in of that name.")
     if record.point_only:
         advice = "" if record.pools else "; conformal(method=...) adds them to a method"
         notes.append(f"{label} gave no quantiles for {_forecasts(record.point_only)}{advice}.")
@@ -133,6 +143,10 @@ def _about(record: Record, on_failure: str | None) -> list[str]:
             f"{effect}. First, on series {series}: {_gist(message)}"
         )
     return notes
+
+
+def _has_parts(record: Record) -> bool:
+    return "method" in record.params or bool(record.members)
 
 
 def _gist(message: str) -> str:

@@ -21,6 +21,7 @@ from harness.scoring.leaderboard import (
     split_column,
     tested_column,
 )
+from harness.scoring.views import SO_FAR
 from harness.store.manifest import Manifest
 
 _TITLES = {
@@ -32,6 +33,11 @@ _TITLES = {
 }  # fmt: skip
 # The M3 paper's steps and ranges, continued for longer horizons.
 _RANGE_ENDS = (4, 6, 8, 12, 15, 18, 24, 36, 48)
+_ABOUT_RANGES = "A range is the mean of its steps, each weighted by its number of series."
+_ABOUT_ROOTS = (
+    "RMSE and RMSSE are each series' root mean square over its origins, and over the steps of a "
+    "range, averaged over series. For one step from one origin, that is the absolute error."
+)
 
 
 def lay_out(
@@ -51,11 +57,13 @@ def lay_out(
     if by in ("step", "origin"):
         sections = list(_along(by, rows, columns, manifest, every_step))
         if by == "step":
-            footnotes.append(
-                "A range is the mean of its steps, each weighted by its number of series."
-            )
+            footnotes.append(_ABOUT_RANGES)
+            if any(column + SO_FAR in rows[0] for column in columns):
+                footnotes.append(_ABOUT_ROOTS)
     else:
         sections = list(_standings(rows, columns, manifest))
+    if reason := manifest.scoring.reason:
+        footnotes.insert(0, f"Ordered by {title(columns[0])}, because {reason}.")
     if any(row.get(CONTENDER) for row in rows):
         tested = title(tested_column(columns) or "")
         star = f"* is not significantly worse than the best in mean {tested}"
@@ -114,6 +122,8 @@ def _along(
 def _mean(rows: list[Row], column: str) -> float | None:
     if any(row[column] is None for row in rows):
         return None
+    if len(rows) > 1 and column + SO_FAR in rows[-1]:
+        return rows[-1][column + SO_FAR]
     return float(
         np.average([row[column] for row in rows], weights=[row["n_series"] for row in rows])
     )

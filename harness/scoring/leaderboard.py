@@ -15,10 +15,13 @@ from harness.contract.forecast import Status
 from harness.data.panel import ALL
 from harness.data.windows import Windows
 from harness.errors import HarnessError
+from harness.scoring.metrics import is_root
 from harness.scoring.quantile_metrics import WQL_PARTS
+from harness.scoring.ties import slack_of, tied
 
 Row = dict[str, Any]
 CONTENDER = "contender"  # a row's key: whether it is not significantly worse than the best
+MOST_RELATIVE = 100.0  # a score relative to a baseline's is kept within this factor, as in fev
 
 # Columns that are ratios of aggregates, with the metrics that they are made of.
 DERIVED = {"owa": ("smape", "mase"), "wql": WQL_PARTS}
@@ -31,7 +34,7 @@ class Scores:
     windows: Windows
     labels: list[str]
     status: NDArray[np.int8]
-    values: dict[str, Floats]  # by metric
+    values: dict[str, Floats]  # by metric; sMAPE is always there, to tell what is only rounding
     naive2: dict[str, Floats]  # by metric, one row: OWA's baseline
     best: Mapping[str, str | float]  # by metric: which scores rank first
     substituted: bool  # whether a failed forecast has a seasonal naive one's scores
@@ -57,21 +60,38 @@ def _complete(scores: Scores, group: slice) -> Bools:
 
 
 def by_series(
-    scores: Scores, group: slice, metric: str, among: Bools | None = None
+    scores: Scores, group: slice, metric: str, among: Bools | None = None, ties: bool = False
 ) -> tuple[Bools, Floats]:
-    """Which methods are complete in the group; their scores and Naive2's, a column per series."""
+    """Which methods are complete in the group; their scores and Naive2's, a column per series.
+
+    With `ties`, scores that differ only by rounding are made equal.
+    """
     complete = _complete(scores, group)
     rows: Ints | slice = group if among is None else group.start + np.flatnonzero(among[group])
-    values = np.vstack([scores.values[metric][:, rows][complete], scores.naive2[metric][rows]])
     defined = ~scores.undefined[metric][rows]
-    return complete, _mean_by_series(
-        values if defined.all() else values[:, defined], scores.windows.series[rows][defined]
-    )
+    series = scores.windows.series[rows][defined]
+
+    def by_window(name: str) -> Floats:
+        values = np.vstack([scores.values[name][:, rows][complete], scores.naive2[name][rows]])
+        return values if defined.all() else values[:, defined]
+
+    values = by_window(metric)
+    means = _mean_by_series(values, series, is_root(metric))
+    if ties:
+        slack = slack_of(metric, values, by_window("smape"))
+        means = tied(means, _mean_by_series(slack, series))
+    return complete, means
 
 
 def tested_column(columns: Sequence[str]) -> str | None:
     """The first that is a plain mean over series."""
     return next((c for c in columns if c not in DERIVED and split_column(c)[0] == "mean"), None)
+
+
+def tested_metric(columns: Sequence[str]) -> str:
+    """The metric for tests and figures: that of `tested_column`, or one close to the first."""
+    close = {"owa": "smape", "wql": "spl"}.get(columns[0])
+    return tested_column(columns) or close or split_column(columns[0])[1]
 
 
 def mark_contenders(
@@ -84,7 +104,7 @@ def mark_contenders(
     """
     if metric is None or not rows:
         return
-    complete, values = by_series(scores, group, metric, among)
+    complete, values = by_series(scores, group, metric, among, ties=True)
     losses = badness(values[:-1], scores.best[metric])
     scored = np.isfinite(losses).all(axis=1)
     losses, n = losses[scored], losses.shape[1]
@@ -125,8 +145,8 @@ def summarise(
         return []
 
     @cache
-    def table(name: str) -> Floats:
-        return by_series(scores, group, name, among)[1]
+    def table(name: str, ties: bool = False) -> Floats:
+        return by_series(scores, group, name, among, ties)[1]
 
     def compute(column: str) -> Floats:
         if column == "owa":
@@ -147,7 +167,7 @@ def summarise(
             return compute_means(name)[:-1]
         if kind == "median":
             return np.median(table(name)[:-1], axis=1)
-        return mean_ranks(badness(table(name)[:-1], scores.best[name]))
+        return mean_ranks(badness(table(name, ties=True)[:-1], scores.best[name]))
 
     def compute_means(name: str) -> Floats:
         return table(name).sum(axis=1) / table(name).shape[1]
@@ -201,7 +221,8 @@ def in_order(rows: list[Row], column: str, best: Mapping[str, str | float]) -> l
     kind, name = split_column(column)
     values = np.array([row[column] for row in rows])
     keys = badness(values, "lowest" if kind == "rank" else best.get(name, "lowest"))
-    return [rows[i] for i in np.lexsort(([row["method"] for row in rows], keys))]
+    names = [row["method"] for row in rows]
+    return [rows[i] for i in np.lexsort((names, tied(keys[:, None])[:, 0]))]
 
 
 def mean_ranks(losses: Floats) -> Floats:
@@ -218,11 +239,13 @@ def mean_ranks(losses: Floats) -> Floats:
     return ranks.round(12)  # so that equal ranks are equal, in whatever order they were summed
 
 
-def _mean_by_series(values: Floats, series: Ints) -> Floats:
+def _mean_by_series(values: Floats, series: Ints, root: bool = False) -> Floats:
     """Origins of one series are not independent, so they are averaged before anything else."""
     starts = np.flatnonzero(np.diff(series, prepend=-1))
     if len(starts) == len(series):
         return values
+    if root:
+        return np.sqrt(_mean_by_series(np.square(values), series))
     return np.add.reduceat(values, starts, axis=1) / np.diff(starts, append=len(series))
 
 

@@ -77,7 +77,9 @@ def metric(
     if function is None:
         return lambda function: metric(function, name=name, vectorised=vectorised, best=best)
     declared = declare(function, name, vectorised, best)
-    if re.fullmatch(r"spl|wql_.*|(msis|coverage)(_\d+)?", declared.name):
+    if declared.name in METRICS.built_in or re.fullmatch(
+        r"spl|wql_.*|(msis|coverage)(_\d+)?", declared.name
+    ):
         raise HarnessError(f"{declared.name!r} is a built-in metric. Give yours another name.")
     METRICS.define(declared.name, declared)
     return function
@@ -115,6 +117,11 @@ def built_in[F: Callable[..., Any]](
 
 def is_whole_series(name: str) -> bool:
     return name in OPTIONAL and OPTIONAL[name].whole_series
+
+
+def is_root(name: str) -> bool:
+    """Whether a metric is a root mean square. Over origins, its squares are averaged."""
+    return name in ("rmse", "rmsse")
 
 
 def mean_over_steps(terms: Floats, actual: Floats) -> Floats:
@@ -172,13 +179,13 @@ def mae(actual: Floats, forecast: Floats) -> Floats:
 
 @built_in(optional=True)
 def mse(actual: Floats, forecast: Floats) -> Floats:
-    """Mean squared error. The root of its mean over origins is the RMSE of macroeconomic tables."""
+    """Mean squared error."""
     return mean_over_steps(np.square(actual - forecast), actual)
 
 
 @built_in()
 def rmse(actual: Floats, forecast: Floats) -> Floats:
-    """Root mean squared error."""
+    """Root mean squared error, over all of a series' steps and origins."""
     return np.sqrt(mse(actual, forecast))
 
 

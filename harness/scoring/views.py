@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from harness.arrays import Bools, Floats
+from harness.arrays import Floats
 from harness.errors import HarnessError
 from harness.scoring import leaderboard
 from harness.scoring.leaderboard import CONTENDER, Row, Scores
-from harness.scoring.metrics import is_whole_series
+from harness.scoring.metrics import is_root, is_whole_series
 from harness.scoring.publish import BASELINE, SUBSTITUTE, as_table, group_rows, stand_in
 from harness.scoring.scorer import Scorer
 from harness.store import tables
@@ -19,11 +19,14 @@ from harness.store.folder import BASELINE_SCORES, SCORES
 from harness.store.manifest import Record
 from harness.store.snapshot import Snapshot
 
+SO_FAR = " so far"  # ends the name of a column that covers all steps up to its row's
+
 
 def read_scores(
     snapshot: Snapshot, labels: Sequence[str], metrics: Sequence[str], values: bool = False
 ) -> Scores:
     windows = snapshot.windows(values)
+    metrics = list(dict.fromkeys([*metrics, "smape"]))
     everyone = list(snapshot.manifest.methods)
     shape = (len(everyone), len(windows))
     status = np.zeros(shape, np.int8)
@@ -96,16 +99,34 @@ def by_category(scores: Scores, columns: Sequence[str]) -> pa.Table:
 def by_step(
     whole: Scores, columns: Sequence[str], forecasts: Sequence[Floats], scorer: Scorer
 ) -> pa.Table:
-    """Each metric applied to one step at a time, over the series that have an actual there."""
+    """Each metric applied to one step at a time, over the series that have an actual there.
+
+    A root mean square over a range of steps is no mean of its steps, so it gets a SO_FAR column.
+    """
     windows = scorer.windows
     observed = np.zeros((windows.longest_horizon, len(windows)), dtype=bool)
     for group, rows in windows.blocks():
         observed[: group.horizon, rows] = ~np.isnan(windows.actuals(rows, group.horizon).T)
+    roots = [column for column in columns if is_root(leaderboard.split_column(column)[1])]
+    squares: dict[str, Floats] = {}  # by metric, summed so far; Naive2's row is the last
+    counts = np.zeros(len(windows))
 
-    def at(step: int) -> tuple[Scores, Bools]:
-        return rescored(whole, forecasts, scorer, step), observed[step - 1]
+    def rows_at(step: int) -> Iterator[tuple[str, Row]]:
+        scores, among = rescored(whole, forecasts, scorer, step), observed[step - 1]
+        counts[among] += 1
+        so_far = replace(scores, values={**scores.values}, naive2={**scores.naive2})
+        for name in leaderboard.metrics_behind(roots):
+            terms = np.square([*scores.values[name], scores.naive2[name]])
+            squares[name] = squares.get(name, 0) + np.where(among, terms, 0)
+            root = np.sqrt(squares[name] / np.where(counts, counts, np.nan))
+            so_far.values[name], so_far.naive2[name] = root[:-1], root[-1]
+        for group, block in whole.groups():
+            ranges = leaderboard.summarise(so_far, block, roots) if roots else []
+            for i, row in enumerate(leaderboard.summarise(scores, block, columns, among)):
+                yield group, row | {column + SO_FAR: ranges[i][column] for column in roots}
 
-    return _along("step", windows.longest_horizon, at, whole, columns)
+    every_column = [*columns, *(column + SO_FAR for column in roots)]
+    return _along("step", windows.longest_horizon, rows_at, whole, every_column)
 
 
 def by_origin(whole: Scores, columns: Sequence[str]) -> pa.Table:
@@ -113,15 +134,19 @@ def by_origin(whole: Scores, columns: Sequence[str]) -> pa.Table:
     for name in filter(is_whole_series, whole.values):
         raise HarnessError(f"{name} is over all of a series' origins. Show it --by step instead.")
     numbers = whole.windows.numbers
-    return _along(
-        "origin", int(numbers.max()), lambda number: (whole, numbers == number), whole, columns
-    )
+
+    def rows_at(number: int) -> Iterator[tuple[str, Row]]:
+        for group, block in whole.groups():
+            for row in leaderboard.summarise(whole, block, columns, numbers == number):
+                yield group, row
+
+    return _along("origin", int(numbers.max()), rows_at, whole, columns)
 
 
 def _along(
     key: str,
     last: int,
-    at: Callable[[int], tuple[Scores, Bools]],
+    rows_at: Callable[[int], Iterable[tuple[str, Row]]],
     whole: Scores,
     columns: Sequence[str],
 ) -> pa.Table:
@@ -134,8 +159,6 @@ def _along(
         )
     }
     for position in range(1, last + 1):
-        scores, among = at(position)
-        for group, block in whole.groups():
-            for row in leaderboard.summarise(scores, block, columns, among):
-                found[group, row["method"]].append({"group": group, key: position, **row})
+        for group, row in rows_at(position):
+            found[group, row["method"]].append({"group": group, key: position, **row})
     return as_table([row for rows in found.values() for row in rows], ["group", key], columns)

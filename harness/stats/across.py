@@ -9,19 +9,20 @@ from scipy import stats
 lazy from statsmodels.stats.multitest import multipletests
 
 from harness.scoring.leaderboard import mean_ranks
+from harness.scoring.ties import tied
 from harness.stats.result import Result, by_method, complete_rows, t_result
 
 
 def paired_t(a: ArrayLike, b: ArrayLike) -> Result:
     """Test whether the mean of a - b is zero. The estimate is that mean."""
-    differences = np.subtract(*complete_rows(a, b))
+    differences = np.subtract(*tied(complete_rows(a, b)))
     n = len(differences)
     return t_result("paired t", differences.mean(), differences.std(ddof=1) / np.sqrt(n), n)
 
 
 def wilcoxon(a: ArrayLike, b: ArrayLike) -> Result:
     """Run the signed-rank test. The estimate is the share of series that a wins, ties as half."""
-    differences = np.subtract(*complete_rows(a, b))
+    differences = np.subtract(*tied(complete_rows(a, b)))
     statistic, p_value = stats.wilcoxon(differences) if differences.any() else (0.0, 1.0)
     wins = float(1 - np.sign(differences).mean()) / 2
     return Result("Wilcoxon signed-rank", float(statistic), float(p_value), len(differences), wins)
@@ -48,7 +49,9 @@ def aligned_friedman(losses: Any) -> Result:
 
 
 def _aligned_ranks(values: Any) -> Any:
-    return stats.rankdata(values - values.mean(axis=0)).reshape(values.shape)
+    return stats.rankdata(values - values[0] - (values - values[0]).mean(axis=0)).reshape(
+        values.shape
+    )
 
 
 def against_best(losses: Any, aligned: bool = False, control: Any = None) -> pd.DataFrame:

@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Floats
-from harness.errors import unknown
+from harness.errors import unknown, whole_number
 from harness.methods.bootstrap import stationary
+from harness.scoring.leaderboard import MOST_RELATIVE
+from harness.stats.long_run import cosines
 from harness.stats.result import by_method, complete_rows
 from harness.threads import in_threads
 
 RESAMPLES = 1000
 _CELLS_AT_ONCE = 2_000_000
-_MOST_RELATIVE = 100.0  # a relative error is kept within this factor of 1, as in fev
+_MOST_COSINES = 60  # more would hardly change the t distribution
 
 
 def resampled_means(values: Floats, block: float = 1, seed: int = 0) -> Floats:
@@ -38,25 +40,39 @@ def resampled_means(values: Floats, block: float = 1, seed: int = 0) -> Floats:
     return np.vstack(list(in_threads(batch_of_means, range(0, RESAMPLES, size))))
 
 
-def model_confidence_set(losses: Any, block: float = 1, seed: int = 0) -> pd.Series[float]:
+def _pairwise_spread(draws: Floats) -> Floats:
+    """The root mean square difference of each pair of columns. NaN if they are the same."""
+    differences = (draws - draws[..., [j]] for j in range(draws.shape[-1]))
+    spread = np.stack([np.sqrt(np.square(each).mean(axis=-2)) for each in differences], axis=-1)
+    return np.where(spread > 1e-12 * spread.max(initial=1e-280), spread, np.nan)
+
+
+def model_confidence_set(
+    losses: Any, block: float = 1, seed: int = 0, step: int | None = None
+) -> pd.Series[float]:
     """Return each method's MCS p-value, by the range statistic (Hansen, Lunde and Nason, 2011).
 
-    The 95% set is those above 0.05. If the rows are times, give a mean `block` length, such as
-    the square root of their number.
+    The 95% set is those above 0.05. If the rows are origins in time, give the forecasts' `step`, as
+    for the tests along time. A mean `block` length gives arch's block bootstrap instead.
     """
     values, names = by_method(losses)
-    means = values.mean(axis=1)
-    noise = resampled_means(values - values[0], block, seed) - (means - means[0])
-    differences = noise[:, :, None] - noise[:, None, :]
-    errors = np.sqrt(np.square(differences).mean(axis=0))
-    # Identical methods leave together.
-    errors[errors <= 1e-12 * errors.max(initial=1e-280)] = np.nan
+    means, relative = values.mean(axis=1), values - values[0]
+    if step is None:
+        noise = resampled_means(relative, block, seed) - relative.mean(axis=1)
+        errors = simulated_errors = _pairwise_spread(noise)
+    else:  # Each simulation estimates its own standard errors, with as much noise as ours have.
+        weights = cosines(relative.T, whole_number("step", step))[:_MOST_COSINES]
+        weights, count = weights / np.sqrt(values.shape[1]), len(weights)
+        root = np.linalg.qr(weights, mode="r") / np.sqrt(count)
+        draws = np.random.default_rng(seed).normal(size=(RESAMPLES, count + 1, len(root))) @ root
+        noise, errors = draws[:, 0], _pairwise_spread(weights)
+        simulated_errors = _pairwise_spread(draws[:, 1:])
     gaps = means[:, None] - means
-    with np.errstate(invalid="ignore"):
-        statistics = np.where(
-            np.isnan(errors), np.where(gaps > 1e-12 * np.abs(means), np.inf, 0), gaps / errors
-        )
-    simulated = np.nan_to_num(differences / errors)
+    # Identical methods leave together.
+    statistics = np.where(
+        np.isnan(errors), np.where(gaps > 1e-12 * np.abs(means), np.inf, 0), gaps / errors
+    )
+    simulated = np.nan_to_num((noise[:, :, None] - noise[:, None, :]) / simulated_errors)
     p_values = np.ones(len(means))
     remaining = np.arange(len(means))
     largest = 0.0
@@ -87,7 +103,7 @@ def skill_scores(losses: Any, baseline: Any, seed: int = 0) -> pd.DataFrame:
         raise unknown("baseline", baseline, map(str, names))
     base = values[names.get_loc(baseline)]
     ratios = complete_rows(*values / np.where(base == 0, np.nan, base))
-    relative = ratios.clip(1 / _MOST_RELATIVE, _MOST_RELATIVE)
+    relative = ratios.clip(1 / MOST_RELATIVE, MOST_RELATIVE)
     return 1 - np.exp(-_with_interval("skill", -np.log(relative), names, seed))
 
 

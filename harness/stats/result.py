@@ -11,6 +11,7 @@ from scipy import special
 
 from harness.arrays import Floats
 from harness.errors import HarnessError
+from harness.scoring.ties import tied
 
 FEWEST = 6  # With fewer observations, even winning on all of them is not significant at 5%.
 
@@ -29,14 +30,15 @@ class Result:
     interval: tuple[float, float] | None = None  # 95%, for the estimate
 
 
-def t_result(test: str, estimate: float, error: float, n: int) -> Result:
-    """Run a t test on an estimate and its standard error, with n - 1 degrees of freedom."""
+def t_result(test: str, estimate: float, error: float, n: int, freedom: int = 0) -> Result:
+    """Run a t test on an estimate and its standard error. `freedom` is n - 1 unless given."""
+    freedom = freedom or n - 1
     if error > 0:
         statistic = estimate / error
     else:
         statistic = 0.0 if estimate == 0 else np.copysign(np.inf, estimate)
-    margin = special.stdtrit(n - 1, 0.975) * error
-    p_value = 2 * special.stdtr(n - 1, -abs(statistic))
+    margin = special.stdtrit(freedom, 0.975) * error
+    p_value = 2 * special.stdtr(freedom, -abs(statistic))
     interval = float(estimate - margin), float(estimate + margin)
     return Result(test, float(statistic), float(p_value), n, float(estimate), interval)
 
@@ -72,7 +74,7 @@ def by_method(losses: Any) -> tuple[Floats, pd.Index[Any]]:
     frame = pd.DataFrame(losses)
     if frame.shape[1] < 2:
         raise TooLittleData("The test needs two methods or more, a column for each.")
-    return complete_rows(*frame.to_numpy(dtype=np.float64).T), frame.columns
+    return tied(complete_rows(*frame.to_numpy(dtype=np.float64).T)), frame.columns
 
 
 @dataclass(frozen=True)

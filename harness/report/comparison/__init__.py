@@ -25,10 +25,10 @@ _FIELD_ACROSS = (
 )
 _PAIR_ALONG = (
     "Along time, the columns are p-values, not adjusted for one another. DM: equal squared error "
-    "(Diebold-Mariano with Harvey's correction; B marks Bartlett weights). Bias: a mean error of "
-    "zero (Newey-West, prewhitened). MZ: Mincer-Zarnowitz. A enc. B: A encompasses B."
+    "(Diebold-Mariano). Bias: a mean error of zero. MZ: Mincer-Zarnowitz. A enc. B: A encompasses "
+    "B. All allow for overlapping errors by a cosine variance estimate and the t distribution."
 )
-_FIELD_ALONG = "Along time, the model confidence set resamples blocks of origins."
+_FIELD_ALONG = "Along time, the model confidence set allows for overlapping errors."
 
 
 def compare(contest: Contest, pair: bool, series: str | None) -> Document:

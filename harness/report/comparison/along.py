@@ -12,6 +12,9 @@ from harness.report.comparison.contest import Contest
 from harness.report.comparison.wording import TOO_LITTLE, interval, p_cell, says_p, verdict
 from harness.report.document import Section
 from harness.report.tables import number
+from harness.scoring.metrics import is_root
+from harness.scoring.ties import slack_of, tied
+from harness.stats.along import without_rounding
 
 FEWEST_ORIGINS = 10
 _TESTS = ("DM", "bias A", "bias B", "MZ A", "MZ B", "A enc. B", "B enc. A")
@@ -25,11 +28,19 @@ def _attempt(test: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _losses(contest: Contest, series: int) -> pd.DataFrame:
-    """A row per origin, and a column per method that has a score at each."""
-    scores = contest.scores
-    own = (scores.windows.series == series) & ~scores.undefined[contest.metric]
-    table = pd.DataFrame(scores.values[contest.metric][:, own].T, columns=scores.labels)
-    return contest.losses(table.dropna(axis=1))
+    """A row per origin, and a column per method that has a score at each.
+
+    The scores of a root mean square are squared, because that is what is averaged over origins.
+    """
+    scores, metric = contest.scores, contest.metric
+    own = (scores.windows.series == series) & ~scores.undefined[metric]
+    values, smape = scores.values[metric][:, own], scores.values["smape"][:, own]
+    values = tied(values, slack_of(metric, values, smape)) ** (2 if is_root(metric) else 1)
+    return contest.losses(pd.DataFrame(values.T, columns=scores.labels).dropna(axis=1))
+
+
+def _loss_name(contest: Contest) -> str:
+    return f"squared {contest.loss_name}" if is_root(contest.metric) else contest.loss_name
 
 
 def _overlap(contest: Contest, series: int, step: int | None = None) -> int:
@@ -48,7 +59,7 @@ def _over_horizon(contest: Contest, losses: pd.DataFrame, series: int) -> str:
     if not result:
         return ""
     return (
-        f" In mean {contest.loss_name} over all steps, {verdict(a, b, result)}: "
+        f" In mean {_loss_name(contest)} over all steps, {verdict(a, b, result)}: "
         f"{a} minus {b} is {number(result.estimate)} (95% interval {interval(result)}; "
         f"Diebold-Mariano, {says_p(result.p_value)})."
     )
@@ -69,7 +80,7 @@ def pair_along(contest: Contest, chosen: Any) -> list[Section]:
         cells = [["step", "MSE A - B", "95% interval", *_TESTS]]
         text = "Too little data to test."
         for step in range(horizon):
-            y, f, g = actual[:, step], both[0][rows, step], both[1][rows, step]
+            y, f, g = without_rounding(actual[:, step], both[0][rows, step], both[1][rows, step])
             overlap = _overlap(contest, series, step + 1)
             equal = _attempt(stats.diebold_mariano, y - f, y - g, overlap)
             others = [
@@ -79,8 +90,7 @@ def pair_along(contest: Contest, chosen: Any) -> list[Section]:
             ]
             first = ["-"] * 3
             if equal:
-                mark = " B" if "Bartlett" in equal.test else ""
-                first = [number(equal.estimate), interval(equal), p_cell(equal.p_value) + mark]
+                first = [number(equal.estimate), interval(equal), p_cell(equal.p_value)]
             p_values = [p_cell(result.p_value) if result else "-" for result in others]
             cells.append([str(step + 1), *first, *p_values])
             if equal and not step:
@@ -111,11 +121,17 @@ def field_along(contest: Contest, chosen: Any) -> list[Section]:
         if losses.shape[1] < 2 or len(losses) < FEWEST_ORIGINS:
             sections.append(Section(heading, [], text=f"{TOO_LITTLE} {FEWEST_ORIGINS} origins."))
             continue
-        block = max(math.isqrt(len(losses)), _overlap(contest, series))
-        confidence = stats.model_confidence_set(losses, block=block)
-        order = losses.mean().sort_values(kind="stable").index
+        overlap = _overlap(contest, series)
+        if len(losses) <= 2 * overlap:
+            sections.append(Section(heading, [], text=f"{TOO_LITTLE} {2 * overlap + 1} origins."))
+            continue
+        confidence = stats.model_confidence_set(losses, step=overlap)
+        means = losses.mean() ** (0.5 if is_root(contest.metric) else 1)
+        order = means.sort_values(kind="stable").index
         text = f"The model confidence set is {', '.join(order[confidence[order] > 0.05])}."
         text += _over_horizon(contest, losses[order], series)
-        rows = [[name, number(losses[name].mean()), p_cell(confidence[name])] for name in order]
-        sections.append(Section(heading, [["method", "mean", "MCS p"], *rows], text=text))
+        rows = [[name, number(means[name]), p_cell(confidence[name])] for name in order]
+        sections.append(
+            Section(heading, [["method", contest.loss_name, "MCS p"], *rows], text=text)
+        )
     return sections

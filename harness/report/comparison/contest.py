@@ -45,7 +45,7 @@ class Contest:
 
     def table(self, rows: slice, among: Bools | None = None) -> pd.DataFrame:
         """A row per series, and a column per method that is complete in the group."""
-        complete, values = leaderboard.by_series(self.scores, rows, self.metric, among)
+        complete, values = leaderboard.by_series(self.scores, rows, self.metric, among, True)
         frame = pd.DataFrame(
             values[:-1].T,
             columns=[m for m, ok in zip(self.scores.labels, complete, strict=True) if ok],
@@ -55,7 +55,7 @@ class Contest:
 
 def within_run(snapshot: Snapshot, labels: Sequence[str], metric: str | None) -> Contest:
     scoring = snapshot.manifest.scoring
-    metric = metric or leaderboard.tested_column(scoring.metrics) or "smape"
+    metric = metric or leaderboard.tested_metric(scoring.metrics)
     if metric not in scoring.best:
         known = [name for name in scoring.best if not name.startswith("wql_")]
         raise unknown("metric with a score per series:", metric, known)
@@ -94,7 +94,10 @@ def across_runs(first: Snapshot, second: Snapshot, a: str, b: str, metric: str |
         one.scores,
         labels=[f"{a} in {names[0]}", f"{b} in {names[1]}"],
         status=np.vstack([one.scores.status, other.scores.status]),
-        values={one.metric: np.vstack([side.scores.values[one.metric] for side in (one, other)])},
+        values={
+            name: np.vstack([values, other.scores.values[name]])
+            for name, values in one.scores.values.items()
+        },
         substituted=one.scores.substituted and other.scores.substituted,
     )
     footnotes = [
