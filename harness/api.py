@@ -9,9 +9,8 @@ from typing import Any
 
 lazy import pandas as pd
 
+from harness.data import cutoffs, outside, sources
 from harness.data import export as exporting
-from harness.data import outside, sources
-from harness.data.readers.options import Reading
 from harness.engine.progress import Progress
 from harness.engine.session import Session
 from harness.engine.workers.runners import Resources
@@ -65,17 +64,27 @@ def run(
     progress = Progress(quiet, live=not resources.in_process)
     workspace = Workspace(protocol.quantiles)
     named = workspace.resolve(None if methods is None else as_list(methods))
-    scoring, scored = preparing.choose_scoring(as_columns(metrics), on_failure, workspace)
+    for message in workspace.remarks:
+        progress.say(message)
 
-    windows, empty = preparing.cut(data, protocol, reading, progress)
+    panel = sources.load(data, reading)
+    windows, empty = preparing.cut(panel, protocol, progress)
+    folder = Folder(preparing.default_folder(empty) if out is None else Path(out).expanduser())
+    old = None if overwrite or protocol.cutoff else folder.read_manifest()
+    if old and empty.data.cutoff and not old.data.cutoff:
+        progress.say(f"{folder.path} cuts each series at its own end, so this run does too.")
+        windows, empty = preparing.cut(
+            panel, replace(protocol, cutoff=cutoffs.EACH), Progress(True)
+        )
+    del panel  # the windows may hold a changed copy
+    scoring, scored = preparing.choose_scoring(as_columns(metrics), on_failure, workspace, windows)
     entries = outside.entrants(windows, empty.protocol) if entrants else []
     for source in as_list(forecasts):
         source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
-        entries += outside.read(source, windows, Reading.of(reading))
+        entries += outside.read(source, windows, sources.reading_of(data, reading))
     scorer = Scorer(windows, scored)
     scorer.rehearse()
 
-    folder = Folder(preparing.default_folder(empty) if out is None else Path(out).expanduser())
     with (
         preparing.stopping_cleanly(folder),
         folder.locked(),
@@ -102,13 +111,16 @@ def export(
     **options: Any,
 ) -> tuple[Path, Path]:
     """Write the training part to a CSV or Parquet file, and beside it a template to fill in."""
-    windows, manifest = preparing.cut(data, *preparing.sort_options(options, ()), Progress(quiet))
+    protocol, reading = preparing.sort_options(options, ())
+    windows, manifest = preparing.cut(sources.load(data, reading), protocol, Progress(quiet))
     protocol = manifest.protocol
     if protocol.origins or protocol.window or protocol.windows:
         raise HarnessError(
             "An export has one origin: a later history would give away test values. "
             "Drop --origins and --window."
         )
+    if not protocol.cutoff:
+        cutoffs.refuse_leak(windows)
     return exporting.write(windows, Path(out).expanduser(), overwrite)
 
 

@@ -21,8 +21,6 @@ class Registry[T]:
                 f"{name!r} cannot name a {self.kind}. Use `def`, or give a name that could be "
                 f"a function's: harness.{self.kind}(function, name='my_{self.kind}')."
             )
-        if name in self.built_in:
-            raise HarnessError(f"{name!r} is a built-in {self.kind}. Give yours another name.")
 
     def define(self, name: str, entry: T) -> None:
         self.check_name(name)

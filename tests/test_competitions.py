@@ -114,7 +114,7 @@ def test_nn3s_series_are_m3s(mirror, m3):
         ("monash/tourism_quarterly_dataset.tsf", 427, 4),
         ("fred/MORTGAGE30US.csv", 1, 52),
         ("fred/USREC.csv", 1, 12),
-        ("fred-md/current.csv", 128, 12),
+        ("fred-md/current.csv", 127, 12),  # One more has ended before the cutoff.
         ("gold-prices/monthly.csv", 1, 12),
         ("house-prices-us/cities-month.csv", 23, 12),
     ],

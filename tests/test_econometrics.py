@@ -15,7 +15,7 @@ from sklearn import metrics
 from statsmodels.tsa.api import VAR, DynamicFactorMQ, MarkovRegression
 
 import harness
-from harness.methods.econometric import factor, regimes, var
+from harness.methods.econometric import factor, regimes, switching, var
 from harness.methods.econometric.stationarity import has_unit_root
 
 HERE = {"workers": 0, "overwrite": True}
@@ -202,7 +202,7 @@ def test_systems_need_aligned_series_but_not_equal_ones(method, rng):
 
     frame = long_frame([*var1(rng, 80).T, np.ones(80), ar1(rng, 80), ar1(rng, 79)])
     frame = frame[(frame.unique_id != "s4") | (frame.ds > "2006")]
-    models = harness.run(frame, method, horizon=2, **HERE).scores.model
+    models = harness.run(frame, method, horizon=2, cutoff="each", **HERE).scores.model
     assert models.str.contains("of 4 series").tolist() == [True] * 3 + [False] * 2 + [True]
     assert models[0].endswith("ends early is held or left out")
     assert models[3].endswith("constant")
@@ -260,8 +260,8 @@ def test_markov_switching_recovers_its_regimes_as_statsmodels_does(rng):
         return 3 * states + (1 + states) * rng.normal(size=n)
 
     y = simulate(1000)
-    fit = regimes.fit_switching(y)
-    assert_allclose(np.sort([fit.intercepts, fit.deviations]), [[0, 3], [1, 2]], atol=0.3)
+    fit = switching.fit(y)
+    assert_allclose(np.sort([fit.intercepts, fit.variances**0.5]), [[0, 3], [1, 2]], atol=0.3)
     assert_allclose(np.diag(fit.transitions), 0.95, atol=0.03)
     theirs = MarkovRegression(y, 2, switching_variance=True).fit()
     chances = theirs.regime_transition[:, :, 0] @ theirs.filtered_marginal_probabilities[-1]
@@ -271,6 +271,15 @@ def test_markov_switching_recovers_its_regimes_as_statsmodels_does(rng):
     assert_allclose(below, LEVELS, atol=0.015)  # 3 standard errors of 4,000 paths
     series = panel_of(("g", 2, 1, [simulate(150) for _ in range(20)]))
     assert against_naive("markov_switching", series)[0] < 1
+
+
+def test_markov_switching_reaches_the_peak_that_statsmodels_finds_with_restarts(mirror):
+    data = harness.read(mirror / "fred-md/current.csv").query("unique_id == 'HOUST'")
+    x = ((data.y - data.y.mean()) / data.y.std(ddof=0)).to_numpy()
+    fit, theirs = switching.fit(x), MarkovRegression(x, 2, switching_variance=True)
+    likelihood = theirs.loglike(np.r_[fit.transitions[0], fit.intercepts, fit.variances])
+    assert_allclose(fit.log_likelihood(x[:, None]), likelihood)
+    assert likelihood > -703.05  # From its usual start, statsmodels stops at -758.8.
 
 
 def test_logit_boost_finds_the_leading_indicator_and_is_scored_as_sklearn_does(rng):

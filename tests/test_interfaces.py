@@ -151,12 +151,10 @@ def test_a_refusal_is_a_message_and_status_2(arguments, message):
 
 
 def test_a_method_must_have_a_name_of_its_own_and_the_right_arguments():
-    def ets(y, horizon, period): ...
     def short(y, horizon): ...
     def needy(y, horizon, period, k): ...
 
     refusals = [
-        (ets, "built-in"),
         (short, "first three"),
         (needy, "needs a value for 'k'"),
         (lambda y, h, m: y, "Use `def`"),

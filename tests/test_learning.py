@@ -225,6 +225,21 @@ def test_statsforecast_models_forecast_as_they_do_alone(rng):
     assert len(harness.run(panel_of(("g", 3, 4, [y])), twins, workers=0).methods) == 4
 
 
+def test_other_libraries_models_use_covariates_as_they_do_alone(rng):
+    models = pytest.importorskip("statsforecast.models")
+    ardl = pytest.importorskip("sktime.forecasting.ardl")
+    x = rng.normal(size=(80, 1))
+    y = 50 + 9 * x[:, 0] + rng.normal(size=80)
+    data, options = long_frame([y]).assign(x=x), {"horizon": 3, "known_covariates": "x"}
+    for model in (models.AutoMFLES(3, 12), models.MSTL(12, models.AutoARIMA())):
+        run = harness.run(data, model, workers=0, overwrite=True, **options)
+        alone = model.forecast(y[:-3], 3, x[:-3], x[-3:])["mean"]
+        assert_allclose(run.forecasts.forecast, alone)
+    model = ardl.ARDL(lags=1, order=0)
+    run = harness.run(data, model, workers=0, overwrite=True, **options)
+    assert_allclose(run.forecasts.forecast, 50 + 9 * x[-3:, 0], atol=1)
+
+
 def test_sktime_forecasters_forecast_as_they_do_alone(rng):
     naive = pytest.importorskip("sktime.forecasting.naive")
     y, model = seasonal_series(rng, 40, 4), naive.NaiveForecaster("drift")

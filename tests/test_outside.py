@@ -30,7 +30,7 @@ def forecasts(times=MONTHS[-3:]):
 
 def read(frame, of=None, **options):
     frame.to_csv("f.csv", index=False)
-    windows, _ = split(sources.load(data() if of is None else of, {}), Protocol(horizon=3))
+    windows, *_ = split(sources.load(data() if of is None else of, {}), Protocol(horizon=3))
     return outside.read(Path("f.csv"), windows, Reading(**options))
 
 

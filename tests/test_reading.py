@@ -79,11 +79,6 @@ def test_stamps_give_the_regular_series_meant(times, period):
     assert panel.groups[0].period == period
 
 
-def test_a_holiday_among_business_days_is_a_gap():
-    panel = load(timed(days("2020-01-06", periods=20, freq="B").delete(7).date))
-    assert_array_equal(panel.values, [*range(7), NAN, *range(7, 19)])
-
-
 @pytest.mark.parametrize(
     ("times", "cause", "date_format", "period"),
     [

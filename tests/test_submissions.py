@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from clusters import Cluster
 from helpers import toy, write
@@ -184,3 +185,53 @@ def test_a_forked_copy_of_a_method_never_answers(workers, child):
     ]
     assert values(harness.run(toy(30), files, workers=workers)) == {"forker": {1}, "innocent": {2}}
     assert not Path("leaderboards/toy/.work").exists()
+
+
+def test_resume_sees_parquet_files_and_what_a_shared_loader_read():
+    source = """
+        import functools, pathlib
+        import pandas as pd
+        import harness
+
+        load = functools.cache(lambda: float(pathlib.Path("level.txt").read_text()))
+
+        @harness.method
+        def first(y, horizon, period):
+            return [load()] * horizon
+
+        @harness.method
+        def second(y, horizon, period):
+            return [load()] * horizon
+        """
+    parquet = """
+        import pandas as pd
+        import harness
+
+        @harness.method
+        def table(y, horizon, period):
+            return [pd.read_parquet("level" + ".parquet").v[0]] * horizon
+        """
+    files = [write("shared.py", source), write("table.py", parquet)]
+    for level in (1.0, 2.0):
+        write("level.txt", str(level))
+        pd.DataFrame({"v": [level]}).to_parquet("level.parquet")
+        run = harness.run(toy(2), files, workers=1, resume=True)
+        assert set(run.forecasts.forecast) == {level}
+
+
+def test_a_scripts_helper_reaches_a_pool_that_starts_afresh():
+    source = """
+        import multiprocessing
+        import harness
+
+        def double(x):
+            return 2 * x
+
+        def pooled(y, horizon, period):
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                return pool.map(double, [y[-1]] * horizon)
+
+        if __name__ == "__main__":
+            assert harness.run("m3/other", pooled, limit=1, workers=1, timeout=60).ok
+        """
+    subprocess.run([sys.executable, write("script.py", source)], check=True)

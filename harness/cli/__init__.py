@@ -1,6 +1,7 @@
 """The `harness` command: thin wrappers over the Python interface."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -15,6 +16,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 complete; 1 finished, but a method failed; 2 refused; 130 interrupted."""
     options = vars(build_parser().parse_args(argv))
     command = options.pop("command")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Other formats are meant for files, which must keep any letter that the terminal lacks.
+        encoding = None if options.get("format", "text") == "text" else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     try:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Floats, Ints
-from harness.contract import checks, gaps
+from harness.contract import checks, gaps, seasons
 from harness.contract.forecast import Forecast
 from harness.contract.inputs import Covariates, Members
 from harness.contract.method import Method
@@ -24,11 +24,11 @@ def call(method: Method, request: Request) -> Generator[Forecast | BaseException
         if method.panel:
             yield from _call_panel(method, request)
             return
-        needs_members = bool(method.schedule) and request.members is None
+        needs_more = request.slots or (method.schedule and request.members is None)
         horizon, levels, has_gaps = request.horizon, len(request.levels), request.has_gaps
         for i in request.targets:
             try:
-                if needs_members or (has_gaps[i] and not method.missing):
+                if needs_more or (has_gaps[i] and not method.missing):
                     [result] = _forecast(method, request.only([i]))
                 else:  # the same, without the cost of a request for each series
                     result = _invoke(method, request, i)
@@ -103,6 +103,9 @@ def _forecast(method: Method, request: Request) -> list[Forecast]:
     """Call the method once, for a panel or for the request's only series."""
     if method.schedule and request.members is None:
         request = request._replace(members=_members(method, request))
+    if request.slots and not method.schedule and (aligned := seasons.in_step(request)):
+        pairs = zip(request.targets, _forecast(method, aligned[0]), strict=True)
+        return [_at_steps(forecast, aligned[1][i]) for i, forecast in pairs]
     if not method.missing and any(request.has_gaps):
         return _forecast_filled(method, request)
     horizon, levels, targets = request.horizon, len(request.levels), request.targets
@@ -119,16 +122,21 @@ def _forecast(method: Method, request: Request) -> list[Forecast]:
     ]
 
 
+def _at_steps(forecast: Forecast, steps: Ints | slice) -> Forecast:
+    quantiles = None if forecast.quantiles is None else forecast.quantiles[steps]
+    return Forecast(forecast.point[steps], quantiles, forecast.model)
+
+
 def _forecast_filled(method: Method, request: Request) -> list[Forecast]:
     filled = request.filled()
-    forecasts = _forecast(method, filled)
     assert filled.steps_cut is not None
-    for i, forecast in zip(request.targets, forecasts, strict=True):
+    forecasts = []
+    for i, whole in zip(request.targets, _forecast(method, filled), strict=True):
         steps = slice(filled.steps_cut[i], filled.steps_cut[i] + request.horizon)
-        point = forecast.point = forecast.point[steps]
-        if forecast.quantiles is None:
+        forecasts.append(forecast := _at_steps(whole, steps))
+        if (quantiles := forecast.quantiles) is None:
             continue
-        quantiles = forecast.quantiles = forecast.quantiles[steps]
+        point = forecast.point
         observed = np.count_nonzero(~np.isnan(request.histories[i])) / len(filled.histories[i])
         if observed < 1 and method.built_in and not method.schedule:
             # Filled values have no errors of their own, so variances are that much too small.

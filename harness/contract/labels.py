@@ -6,6 +6,9 @@ from typing import Any
 
 from harness.errors import HarnessError
 
+# These tell a user's method from a built-in of the same name. Only USER appears in labels.
+USER, BUILT_IN = "user:", "builtin:"
+
 
 def is_literal(value: Any) -> bool:
     try:
@@ -24,12 +27,13 @@ def parse(text: str) -> tuple[str, dict[str, Any]]:
     """Split `name(param=value, ...)`, whose values are Python literals."""
     if "(" not in text:
         return text.strip(), {}
+    prefix = next((each for each in (USER, BUILT_IN) if text.strip().startswith(each)), "")
     try:
-        match ast.parse(text.strip(), mode="eval").body:
+        match ast.parse(text.strip().removeprefix(prefix), mode="eval").body:
             case ast.Call(func=ast.Name(id=name), args=[], keywords=keywords):
                 params = {k.arg: ast.literal_eval(k.value) for k in keywords if k.arg}
                 if len(params) == len(keywords):
-                    return name, params
+                    return prefix + name, params
     except SyntaxError, ValueError, TypeError:
         pass
     raise HarnessError(

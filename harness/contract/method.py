@@ -13,7 +13,7 @@ import numpy as np
 from harness import loading
 from harness.arrays import Ints
 from harness.contract import parameters
-from harness.contract.labels import is_literal, label
+from harness.contract.labels import USER, is_literal, label
 from harness.errors import HarnessError, unknown
 
 # Given the horizon and all parameters: how many steps before the origin each backtest starts.
@@ -115,9 +115,17 @@ class Method:
         return replace(self, params=changed)
 
     def stream_seed(self, seed: int, series: str, origin: int) -> int:
-        """The seed of one forecast's random numbers, whichever worker makes it, and when."""
-        key = repr((seed, self.label, series, origin)).encode()
+        """The seed of one forecast's random numbers, whichever worker makes it, and when.
+
+        Parameters are left out, so that two settings of a method differ by more than their luck.
+        """
+        key = repr((seed, self._stream, series, origin)).encode()
         return int.from_bytes(hashlib.blake2b(key, digest_size=16).digest())
+
+    @cached_property
+    def _stream(self) -> str:
+        """The name of another library's model holds its parameters."""
+        return self.name.removeprefix(USER).partition("(")[0]
 
     def family(self) -> list[Method]:
         """Itself, the methods that it wraps or combines, and theirs."""

@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack, overload
 import numpy as np
 
 from harness.arrays import Ints
-from harness.contract.labels import label, parse
+from harness.contract.labels import USER, label, parse
 from harness.contract.method import Method, Schedule
 from harness.errors import HarnessError, unknown, whole_number
 from harness.registry import Registry
@@ -63,8 +63,15 @@ def method(function: Any = None, /, **options: Unpack[Options]) -> Any:
     if not inspect.isfunction(function) or hasattr(function, "harness_options"):
         function = functools.partial(function)  # something of our own to note the options on
     vars(function)["harness_options"] = {**options, "name": declared.name}
-    METHODS.define(declared.name, replace(declared, function=function))
+    METHODS.define(
+        declared.name, replace(declared, function=function, name=own_name(declared.name))
+    )
     return function
+
+
+def own_name(name: str) -> str:
+    """A user's method keeps working when a built-in takes its name, and is told apart from it."""
+    return USER + name if name in METHODS.built_in else name
 
 
 def built_in[F: Callable[..., Any]](

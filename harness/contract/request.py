@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness.arrays import Floats
+from harness.arrays import Floats, Ints
 from harness.contract import gaps
 from harness.contract.inputs import NO_LEVELS, Covariates, Members
+
+_BY_SERIES = "histories", "has_gaps", "ids", "origins", "times", "covariates", "steps_cut", "slots"
 
 
 class Request(NamedTuple):
@@ -31,6 +33,8 @@ class Request(NamedTuple):
     n_predictors: int = 0  # the first so many covariates are other series of the group
     members: Members | None = None
     steps_cut: Sequence[int] | None = None  # how many missing values `filled` took off each end
+    # If some days are closed: the number of each value's day and then each step's, counting those.
+    slots: Sequence[Ints] | None = None
 
     def times_of(self, i: int) -> Any:
         if self.times is not None:
@@ -43,8 +47,7 @@ class Request(NamedTuple):
         def pick(column: Any) -> Any:
             return None if column is None else [column[i] for i in series]
 
-        by_series = ("histories", "has_gaps", "ids", "origins", "times", "covariates", "steps_cut")
-        picked = {name: pick(getattr(self, name)) for name in by_series}
+        picked = {name: pick(getattr(self, name)) for name in _BY_SERIES}
         members = None if self.members is None else self.members[list(series)]
         return self._replace(**picked, targets=range(len(series)), members=members)
 
@@ -59,6 +62,7 @@ class Request(NamedTuple):
             levels=NO_LEVELS,
             times=self.times and [self.times[0][:length]],
             covariates=self.covariates and [self.covariates[0].cut(length, self.horizon)],
+            slots=self.slots and [self.slots[0][: length + self.horizon]],
         )
 
     def filled(self) -> Request:
@@ -92,4 +96,5 @@ class Request(NamedTuple):
             times=[self.times_of(i)[span] for i, span in enumerate(spans)],
             covariates=covariates,
             steps_cut=steps_cut,
+            slots=None,
         )

@@ -1,7 +1,8 @@
 """Convert a user's time stamps to positions in a regular series.
 
 A stamp becomes a whole number of ticks (months, weeks, days, microseconds, or itself if it is a
-number), and a series advances by a fixed step of ticks.
+number), and a series advances by a fixed step of ticks. If some times are closed, only the open
+ones are counted.
 """
 
 from dataclasses import dataclass, field, replace
@@ -10,12 +11,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.arrays import Ints
+from harness.arrays import Bools, Ints
 
 type Unit = Literal["position", "number", "month", "week", "day", "microsecond"]
 type Dates = NDArray[np.datetime64]
 
-_DAY = 86_400_000_000
+DAY = 86_400_000_000  # in microseconds
 _EVERY_DAY = "1111111"
 _MONDAY = np.datetime64("1970-01-05")
 _ONE_DAY = np.timedelta64(1, "D")
@@ -41,6 +42,9 @@ class Calendar:
     step: int = 1
     weekdays: str = _EVERY_DAY  # Monday first: the days that count, or a week's usual day
     seen: tuple[Ints, Dates] | None = field(default=None, repr=False, compare=False)
+    # If some times are closed: the ticks that the open ones would have if none were.
+    open: Ints | None = field(default=None, repr=False, compare=False)
+    open_period: int = field(default=0, repr=False)  # the open times in a day, or else in a week
 
     @property
     def is_dated(self) -> bool:
@@ -49,17 +53,19 @@ class Calendar:
     @property
     def period(self) -> int:
         """The usual seasonal period in steps, or 1 if there is none."""
+        if self.open_period:
+            return self.open_period
         days = self.weekdays.count("1")
         if self.unit == "day" and self.step % 7 == 0:
             return 364 // self.step if 364 % self.step == 0 else 1
-        cycle = {"month": 12, "week": 52, "day": days, "microsecond": _DAY}.get(self.unit, 1)
+        cycle = {"month": 12, "week": 52, "day": days, "microsecond": DAY}.get(self.unit, 1)
         return cycle // self.step if cycle % self.step == 0 else 1
 
     def __str__(self) -> str:
         names = {
             ("month", 1): "monthly", ("month", 3): "quarterly", ("month", 12): "yearly",
             ("week", 1): "weekly", ("day", 7): "weekly", ("day", 1): "daily",
-            ("microsecond", _DAY // 24): "hourly",
+            ("microsecond", DAY // 24): "hourly",
         }  # fmt: skip
         if not self.is_dated:
             return "without dates" if self.step == 1 else f"numbered in steps of {self.step}"
@@ -71,7 +77,10 @@ class Calendar:
 
     def as_json(self) -> dict[str, Any]:
         seen = self.seen and [part.astype(np.int64).tolist() for part in self.seen]
-        return {"unit": self.unit, "step": self.step, "weekdays": self.weekdays, "seen": seen}
+        fields = {"unit": self.unit, "step": self.step, "weekdays": self.weekdays, "seen": seen}
+        if self.open is not None:
+            fields |= {"open": self.open.tolist(), "open_period": self.open_period}
+        return fields
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Calendar:
@@ -79,9 +88,47 @@ class Calendar:
             np.array(fields["seen"][0]),
             np.array(fields["seen"][1]).astype("M8[us]"),
         )
-        return cls(**{**fields, "seen": seen})
+        ticks = np.array(fields["open"]) if "open" in fields else None
+        return cls(**{**fields, "seen": seen, "open": ticks})
+
+    def open_at(self, ticks: Ints, period: int) -> Calendar:
+        return replace(self, open=ticks, open_period=period)
+
+    def among_open(self, ticks: Ints) -> Ints:
+        """Renumber ticks so that only open times count. A closed time gets the next open one's."""
+        if self.open is None:
+            return ticks
+        week, last_week = self._last_week()
+        weeks = ((ticks - self.open[-1] - 1) // week + 1).clip(0)
+        return (np.searchsorted(self.open, ticks - weeks * week) + weeks * last_week) * self.step
+
+    def with_closed(self, ticks: Ints) -> Ints:
+        """The reverse of `among_open`. After the data end, each week repeats their last."""
+        if self.open is None:
+            return ticks
+        week, last_week = self._last_week()
+        positions = ticks // self.step
+        weeks = ((positions - len(self.open)) // last_week + 1).clip(0)
+        return self.open.take(positions - weeks * last_week, mode="clip") + weeks * week
+
+    def is_closed(self, stamps: Stamps) -> Bools:
+        if self.unit == "day":
+            days_off = ~np.is_busday(stamps.local.astype("M8[D]"), self.weekdays)
+        else:
+            days_off = np.zeros(len(stamps.local), dtype=bool)
+        ticks = self._all_ticks(stamps)
+        return days_off | (self.with_closed(self.among_open(ticks)) != ticks)
 
     def ticks(self, stamps: Stamps) -> Ints:
+        return self.among_open(self._all_ticks(stamps))
+
+    def _last_week(self) -> tuple[int, int]:
+        """The ticks in a week, and how many times were open in the last one."""
+        assert self.open is not None
+        week = 7 * DAY if self.unit == "microsecond" else self.weekdays.count("1")
+        return week, int(np.count_nonzero(self.open > self.open[-1] - week))
+
+    def _all_ticks(self, stamps: Stamps) -> Ints:
         if not self.is_dated or self.unit == "microsecond":
             return stamps.instants.astype(np.int64)
         if self.unit == "month":
@@ -95,6 +142,7 @@ class Calendar:
         """Return the stamps of these ticks. Stamps that are not in the data are extrapolated."""
         if not self.is_dated:
             return ticks
+        ticks = self.with_closed(ticks)
         nominal = self._nominal(ticks)
         if self.seen is None or self.unit == "microsecond":
             return nominal

@@ -16,7 +16,7 @@ from harness.errors import HarnessError, unknown, whole_number
 DATASETS = Path("datasets")
 
 _PROTOCOL = ("horizon", "period", "mase_lag")
-_TEXT = ("path", "url", "sha256", "mirror_path", "description")
+_TEXT = ("path", "url", "sha256", "mirror_path", "description", "metrics")
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,16 @@ class Card:
     description: str
     protocol: dict[str, int]
     reading: dict[str, Any]
+    metrics: tuple[str, ...]
 
-    def load(self, reading: dict[str, Any]) -> Panel:
+    def load(self, reading: Reading) -> Panel:
         path = self.source.fetch() if isinstance(self.source, Remote) else self.source
-        panel = readers.read(path, Reading.of({**self.reading, **reading}))
+        panel = readers.read(path, reading)
         groups = tuple(replace(group, **self.protocol) for group in panel.groups)  # type: ignore[arg-type]
         notes = panel.notes
         if settings := [f"{key.replace('_', ' ')} {value}" for key, value in self.protocol.items()]:
             notes += (f"its card sets {', '.join(settings)}",)
-        return replace(panel, name=self.name, groups=groups, notes=notes)
+        return replace(panel, name=self.name, groups=groups, notes=notes, metrics=self.metrics)
 
 
 def in_workspace() -> dict[str, Path]:
@@ -59,7 +60,8 @@ def read(path: Path) -> Card:
         else:
             source = _remote(entries)
         protocol = {key: whole_number(key, entries[key]) for key in _PROTOCOL if key in entries}
-        return Card(path.stem, source, entries.get("description", ""), protocol, reading)
+        metrics = tuple(entries.get("metrics", "").replace(",", " ").split())
+        return Card(path.stem, source, entries.get("description", ""), protocol, reading, metrics)
 
 
 def _remote(entries: dict[str, Any]) -> Remote:

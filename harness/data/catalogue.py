@@ -34,6 +34,8 @@ class Competition:
     parts: tuple[Subset, ...]
     entrants: Remote | None = None
     rule: str | None = None  # stated with every table
+    # The official metric comes first. Where there is none, the training data decide.
+    metrics: tuple[str, ...] = ("smape", "mase", "owa")
 
 
 def _bundled(file: str, **horizons: int) -> tuple[Subset, ...]:
@@ -63,6 +65,7 @@ CATALOGUE = {
     "m1": Competition(
         "Makridakis et al. (1982), Journal of Forecasting 1(2), 111-153",
         _bundled("m1_data.json", yearly=6, quarterly=8, monthly=18),
+        metrics=(),
     ),
     "m3": Competition(
         "Makridakis and Hibon (2000), International Journal of Forecasting 16(4), 451-476",
@@ -79,10 +82,12 @@ CATALOGUE = {
             _m4("daily", 4_227, horizon=14, period=1),
             _m4("hourly", 414, horizon=48, period=24),
         ),
+        metrics=("owa", "smape", "mase"),
     ),
     "tourism": Competition(
         "Athanasopoulos et al. (2011), International Journal of Forecasting 27(3), 822-844",
         _bundled("tcomp_data.json", yearly=4, quarterly=8, monthly=24),
+        metrics=("mase", "smape", "owa"),
     ),
     "nn3": Competition(
         "Crone, Hibon and Nikolopoulos (2011), International Journal of Forecasting 27(3), 635-660",
@@ -97,6 +102,7 @@ CATALOGUE = {
     "us-macro": Competition(
         "12 US series, 1959-2009, from FRED and the BLS, as statsmodels ships them; public domain",
         (Subset(_QUARTERLY, originals.us_macro).dated("1959-01-01", _QUARTERS),),
+        metrics=(),
     ),
     "moneyus": Competition(
         "Hoffman and Rasche (1996), Journal of Applied Econometrics 11, 495-517",
@@ -106,6 +112,7 @@ CATALOGUE = {
             ),
         ),
         rule="the source's labels appear to be mixed up: infl looks like log real money",
+        metrics=(),
     ),
 }
 
@@ -142,4 +149,6 @@ def load(name: str) -> Panel:
         calendars=tuple(part.calendar for part in parts),
         starts=np.array(starts, dtype=np.int64).repeat(sizes),
         notes=tuple(filter(None, [competition.rule])),
+        metrics=competition.metrics,
+        has_split=True,
     )

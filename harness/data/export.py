@@ -30,10 +30,18 @@ def write(windows: Windows, path: Path, overwrite: bool) -> tuple[Path, Path]:
             )
     _check_names(windows.panel)
     save = pyarrow.csv.write_csv if path.suffix == ".csv" else pq.write_table
-    for file, future in ((path, False), (template, True)):
+    for file, part, future in ((path, _training(windows), False), (template, windows, True)):
         with writing(file), replacing(file) as temporary:
-            save(_table(windows, future), temporary)
+            save(_table(part, future), temporary)
     return path, template
+
+
+def _training(windows: Windows) -> Windows:
+    """Series that are not scored go in too, as context, unless the run names its targets."""
+    if windows.has_targets:
+        return windows
+    series = np.flatnonzero(windows.ends)
+    return Windows(windows.panel, series, windows.ends[series], np.ones_like(series))
 
 
 def long_table(panel: Panel) -> pd.DataFrame:

@@ -11,6 +11,7 @@ MOST_UNPACKED_BYTES = 4 * 2**30
 MOST_SHEET_CELLS = 50_000_000
 # Skipped times become missing values. We allow this many, or ten per value read if that is more.
 MOST_INSERTED, INSERTED_PER_VALUE = 1_000_000, 10
+ZEROS_PER_VALUE = 200  # in place of that ten, if skipped times are zeros
 
 
 def check_lengths(ids: pa.Array, lengths: Ints) -> None:

@@ -237,6 +237,11 @@ def _positions(
                 "not. Write them as the data do, or use a column step instead."
             )
         own = panel.group_codes[series] == code
+        if column == "time" and (closed := calendar.is_closed(stamps.take(own))).any():
+            raise HarnessError(
+                f"It has a forecast for {stamps.local[own][closed.argmax()]}, which is a closed "
+                "time in the data. `harness export` writes the times to forecast."
+            )
         positions[own], off = np.divmod(
             calendar.ticks(stamps.take(own)) - panel.starts[series[own]], calendar.step
         )

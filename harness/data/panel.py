@@ -47,6 +47,8 @@ class Panel:
     starts: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # each first value's tick
     covariates: CovariateColumns = field(default_factory=CovariateColumns)
     notes: tuple[str, ...] = ()  # what was inferred in reading it, and the rules that go with it
+    metrics: tuple[str, ...] = ()  # the official ones, if it has any
+    has_split: bool = False  # whether each series' last values are an official test part
 
     def __post_init__(self) -> None:
         if not self.calendars:
@@ -87,6 +89,21 @@ class Panel:
             covariates=self.covariates._replace(columns=columns),
         )
 
+    def resized(self, lengths: Ints, fill: float = np.nan) -> Panel:
+        """Cut or extend each series. New values are `fill`, and their covariates are missing."""
+        kept, offsets = np.minimum(lengths, self.lengths), offsets_of(lengths)
+        sources, places = ranges(self.offsets[:-1], kept), ranges(offsets[:-1], kept)
+
+        def moved(column: Floats, fill: float = np.nan) -> Floats:
+            new = np.full(offsets[-1], fill, dtype=np.float64)
+            new[places] = column[sources]
+            return new
+
+        covariates = self.covariates._replace(columns=[*map(moved, self.covariates.columns)])
+        return replace(
+            self, values=moved(self.values, fill), offsets=offsets, covariates=covariates
+        )
+
     def stamps(self, code: int, series: Ints, positions: Ints) -> Any:
         """Return the time stamps of the values at `positions` in some series of one group."""
         calendar = self.calendars[code]
@@ -103,7 +120,8 @@ class Panel:
         for text in (self.ids, self.categories):
             whole = pa.ListArray.from_arrays([0, len(text)], text.fill_null(""))
             digest.update(pc.binary_join(whole, "\0")[0].as_buffer())
-        for numbers in (self.group_codes, self.offsets, self.starts):
+        opening = [calendar.open for calendar in self.calendars if calendar.open is not None]
+        for numbers in (self.group_codes, self.offsets, self.starts, *opening):
             digest.update(np.ascontiguousarray(numbers, dtype=np.int64).data)
         for column in (self.values, *self.covariates.columns):
             for block in np.array_split(column, len(column) // 2**16 + 1):

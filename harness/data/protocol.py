@@ -2,16 +2,18 @@
 
 import hashlib
 import operator
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.arrays import Bools, as_levels
+from harness.data import cutoffs
 from harness.data.limits import LONGEST_HORIZON
 from harness.data.panel import Group, Panel, ranges
 from harness.data.windows import Windows
@@ -34,6 +36,7 @@ class Protocol:
     seed: int = 0
     targets: Any = None  # the ids of the only series to forecast
     windows: Any = None  # [start, origin] pairs: the history is values[start:origin]
+    cutoff: Any = None  # the last training time of all series, or "each" for their own ends
 
     def __post_init__(self) -> None:
         for name in ("horizon", "period", "mase_lag", "origins", "stride", "window", "limit"):
@@ -44,13 +47,17 @@ class Protocol:
         object.__setattr__(
             self, "quantiles", as_levels(() if self.quantiles is None else self.quantiles).tolist()
         )
+        if self.cutoff is not None:
+            object.__setattr__(self, "cutoff", cutoffs.as_text(self.cutoff))
         if self.stride and not self.origins:
             raise HarnessError("--stride is the distance between origins. Give --origins too.")
         if self.targets is not None and self.limit:
             raise HarnessError("--targets and --limit both choose series. Give one.")
         if self.windows is not None:
-            if self.origins or self.window or self.validate:
-                raise HarnessError("windows lists every cut. Drop origins, window and validate.")
+            if self.origins or self.window or self.validate or self.cutoff:
+                raise HarnessError(
+                    "windows lists every cut. Drop origins, window, validate and cutoff."
+                )
             object.__setattr__(self, "windows", _as_windows(self.windows))
 
     def effective(self, panel: Panel) -> Protocol:
@@ -77,6 +84,8 @@ class Protocol:
         if self.quantiles:
             levels = "_".join(map(str, self.quantiles))
             given["quantiles"] = levels if len(levels) < 50 else _digest(levels)
+        if self.cutoff:
+            given["cutoff"] = "-" + re.sub(r"\W+", "-", self.cutoff)
         given |= {key: f"-{_digest(given[key])}" for key in ("targets", "windows") if key in given}
         return "".join(
             f"-{key.replace('_', '-')}{'' if value is True else value}"
@@ -117,15 +126,28 @@ def _as_targets(given: Any, panel: Panel) -> list[str]:
     return [name for name in ids if name in wanted]
 
 
-def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
-    """Return the windows to forecast, and the number left out for each reason."""
+class Split(NamedTuple):
+    windows: Windows
+    left_out: dict[str, int]  # by cause, the number of windows
+    cutoff: str | None  # the common one, if some series is not cut at its own end
+    n_context: int  # series that had ended by the first cutoff
+
+
+def split(panel: Panel, protocol: Protocol) -> Split:
+    """Cut the panel into the windows to forecast."""
+    # A shorter horizon keeps a competition's own origin; a longer one has to move it back.
+    held_out = np.maximum(panel.horizons, protocol.horizon or 0)
+    rule = cutoffs.EACH if protocol.windows else protocol.cutoff
+    last, cutoff = cutoffs.last_origins(panel, _are_targets(panel, protocol), held_out, rule)
     if protocol.limit:
         # Take series from each group in turn, so that a small run includes every group.
         turn = np.arange(len(panel)) - np.searchsorted(panel.group_codes, panel.group_codes)
-        panel = panel.take(np.sort(np.argsort(turn, kind="stable")[: protocol.limit]))
+        chosen = np.sort(np.lexsort((turn, last >= panel.lengths))[: protocol.limit])
+        panel, last = panel.take(chosen), last[chosen]
     if protocol.targets:  # the other series of their groups stay, as predictors
         codes = panel.group_codes[_are_targets(panel, protocol)]
-        panel = panel.take(np.flatnonzero(np.isin(panel.group_codes, codes)))
+        chosen = np.flatnonzero(np.isin(panel.group_codes, codes))
+        panel, last = panel.take(chosen), last[chosen]
     groups = tuple(
         replace(
             g,
@@ -141,20 +163,22 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
             if horizon
             else f"{panel.name} has no test part of its own. Give its length with --horizon."
         )
-    official, panel = panel.horizons, replace(panel, groups=groups)
+    panel = replace(panel, groups=groups)
     horizons = panel.horizons
-    # A shorter horizon keeps a competition's own origin; a longer one has to move it back.
-    last = panel.lengths - np.maximum(horizons, official)
     count = protocol.origins or 1
     strides = np.full_like(horizons, protocol.stride) if protocol.stride else horizons
     if count > panel.lengths.max():
         raise HarnessError(f"No series has room for {count:,} origins. Give fewer with --origins.")
     if protocol.validate:  # Drop every value that the real run would score.
         first = last - (count - 1) * strides
-        panel = panel.take(np.arange(len(panel)), np.maximum(first, 0))
+        panel = panel.take(np.arange(len(panel)), first.clip(0, panel.lengths))
         last = first - horizons
 
-    scored = _are_targets(panel, protocol)
+    scored, lengths = _are_targets(panel, protocol), panel.lengths
+    ended = scored & (last - (count - 1) * strides >= lengths)
+    scored &= ~ended
+    if (short := scored & (last + horizons > lengths)).any():  # its last actuals are missing
+        panel = panel.resized(np.where(short, last + horizons, lengths))
     if protocol.windows:
         starts, listed = np.array(protocol.windows).T
         count, cause = len(listed), "too few values for a listed window"
@@ -172,7 +196,7 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
         numbers = ranges(count - counts + 1, counts)
         origins = last[series] - (count - numbers) * strides[series]
         spans = np.full_like(origins, protocol.window) if protocol.window else None
-    ends = np.where(scored | (not panel.has_times), last.clip(0), panel.lengths)
+    ends = np.where(scored | (not panel.has_times), last.clip(0, lengths), lengths)
     levels, targets = tuple(protocol.quantiles), bool(protocol.targets)
     windows = Windows(panel, series, origins, numbers, spans, levels, ends, targets)
     before, after = windows.observed
@@ -186,11 +210,14 @@ def split(panel: Panel, protocol: Protocol) -> tuple[Windows, dict[str, int]]:
         other_fix = " or --window" if protocol.window else ""
         if protocol.windows:
             other_fix = " or earlier windows"
+        if cutoff:
+            other_fix = f", or another --cutoff than {cutoff}"
         raise HarnessError(
             f"No series of {panel.name} has both a history and a test value at horizon "
             f"{horizons.min()}{validating}. Give a shorter --horizon{other_fix}."
         )
-    return windows if usable.all() else windows.only(usable), dict(+left_out)
+    windows = windows if usable.all() else windows.only(usable)
+    return Split(windows, dict(+left_out), cutoff, int(ended.sum()))
 
 
 def _are_targets(panel: Panel, protocol: Protocol) -> Bools:

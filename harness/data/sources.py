@@ -12,10 +12,16 @@ from harness.data.readers.options import Reading
 from harness.errors import HarnessError, no_file, unknown
 
 
+def reading_of(data: Any, reading: dict[str, Any]) -> Reading:
+    """The options given, and for the rest those of the card, if `data` names one."""
+    given = {key: value for key, value in reading.items() if value is not None}
+    return Reading.of(found.reading | given if isinstance(found := _find(data), Card) else reading)
+
+
 def load(data: Any, reading: dict[str, Any]) -> Panel:
-    options, found = Reading.of(reading), _find(data)
+    options, found = reading_of(data, reading), _find(data)
     if isinstance(found, Card):
-        return found.load({key: value for key, value in reading.items() if value is not None})
+        return found.load(options)
     if isinstance(found, str):
         if options != Reading():
             raise HarnessError(

@@ -9,7 +9,7 @@ from harness.contract.inputs import Covariates
 from harness.contract.method import Method
 from harness.contract.request import Request
 from harness.data import visibility
-from harness.data.panel import ranges
+from harness.data.panel import offsets_of, ranges
 from harness.data.windows import Windows
 
 
@@ -40,7 +40,19 @@ def cut(windows: Windows, rows: Ints, methods: Sequence[Method], seed: int) -> R
         times=times,
         covariates=covariates,
         n_predictors=max(len(predictors) - 1, 0),
+        slots=_slots(windows, rows, code),
     )
+
+
+def _slots(windows: Windows, rows: Ints, code: int) -> Ragged | None:
+    """Only a cycle of weekdays can be put out of step: a holiday holds a whole cycle of hours."""
+    panel = windows.panel
+    calendar, group = panel.calendars[code], panel.groups[code]
+    if calendar.open is None or calendar.unit != "day" or group.period != calendar.period:
+        return None
+    counts = windows.lengths[rows] + group.horizon
+    firsts = panel.starts[windows.series[rows]] + windows.origins[rows] - windows.lengths[rows]
+    return Ragged(calendar.with_closed(ranges(firsts, counts)), offsets_of(counts))
 
 
 def sizes(windows: Windows, code: int, methods: Sequence[Method]) -> tuple[int, int]:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         ets,
         jit,
         stl,
+        switching,
         theta,
     )
 

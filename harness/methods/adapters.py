@@ -19,7 +19,7 @@ from harness.contract.forecast import Forecast
 from harness.contract.inputs import Covariates
 from harness.contract.method import Method
 from harness.contract.parameters import PositiveInt
-from harness.contract.registry import METHODS, declare
+from harness.contract.registry import declare, own_name
 from harness.errors import HarnessError
 from harness.methods.learning import pooling, strategies
 from harness.methods.learning.learners import Learner, one_by_one
@@ -100,8 +100,7 @@ def regression(
 
 def _method(adapter: Any, arguments: list[Any], title: str, **options: Any) -> Method:
     """The first of the `arguments` is the model."""
-    if title in METHODS.built_in:
-        raise HarnessError(f"{title!r} is a built-in method. Give yours another name or alias.")
+    title = own_name(title)
     declared = declare(functools.partial(adapter, *arguments), title, **options)
     return replace(declared, title=title, predictors=False, settings=_settings(arguments[0]))
 
@@ -160,7 +159,7 @@ def _statsforecast(
 ) -> Forecast:
     model = _instance(model, period) if isinstance(model, type) else model.new()
     given = {}
-    if covariates.future_names and model.uses_exog:
+    if covariates.future_names:  # as StatsForecast does: `uses_exog` is False for some that do
         whole = covariates.drivers()
         given = {"X": whole[: len(y)], "X_future": whole[len(y) :]}
     widths = np.round(np.abs(200 * quantiles - 100), 9).tolist()
@@ -180,13 +179,19 @@ def _statsforecast(
     return Forecast(model.forecast(y=y, h=horizon, **given)["mean"])
 
 
-def _sktime(model: Any, y: Floats, horizon: int, period: int, quantiles: Floats) -> Forecast:
+def _sktime(
+    model: Any, y: Floats, horizon: int, period: int, quantiles: Floats, covariates: Covariates
+) -> Forecast:
     model = _instance(model, period) if isinstance(model, type) else model.clone()
-    model.fit(pd.Series(y), fh=np.arange(1, horizon + 1))
+    past = future = None
+    if covariates.future_names:
+        whole = pd.DataFrame(covariates.drivers(), columns=covariates.future_names)
+        past, future = whole[: len(y)], whole[len(y) :]
+    model.fit(pd.Series(y), X=past, fh=np.arange(1, horizon + 1))
     spread = None
     if len(quantiles) and model.get_tag("capability:pred_int", False, raise_error=False):
-        spread = model.predict_quantiles(alpha=quantiles.tolist()).to_numpy()
-    return Forecast(np.ravel(model.predict()), spread)
+        spread = model.predict_quantiles(X=future, alpha=quantiles.tolist()).to_numpy()
+    return Forecast(np.ravel(model.predict(X=future)), spread)
 
 
 def _unfitted_copy(regressor: Any, seed: int, **setting: Any) -> Any:

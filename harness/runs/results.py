@@ -15,6 +15,7 @@ from harness.contract.registry import find_label
 from harness.errors import HarnessError, some, suggestion, unknown
 from harness.report import combined
 from harness.report.document import Document
+from harness.report.printing import shown
 from harness.report.tables import lay_out, leaderboard_csv
 from harness.scoring import leaderboard, views
 from harness.scoring.scorer import Scorer
@@ -100,7 +101,9 @@ class Run:
         Ranks are among the methods in the table. `overrides` names departures from the usual
         scoring, which some old tables need. They are never stored.
         """
-        return self._view(by, methods, metrics, overrides).table.to_pandas()
+        table = self._view(by, methods, metrics, overrides).table
+        public = [name for name in table.column_names if not name.endswith(views.SO_FAR)]
+        return table.select(public).to_pandas()
 
     def show(
         self,
@@ -112,7 +115,10 @@ class Run:
         overrides: Names = None,
         group: str | None = None,
     ) -> str:
-        """The same as `table`, with its notes, as "text", "markdown", "latex", "html" or "csv"."""
+        """The same as `table`, with its notes, as "text", "markdown", "latex", "html" or "csv".
+
+        The text is returned. If the caller makes no use of it, it is printed.
+        """
         table, columns, manifest = self._view(by, methods, metrics, overrides)
         if group is not None:
             if group not in (groups := table["group"].unique().to_pylist()):
@@ -120,8 +126,9 @@ class Run:
             if len(self._manifest.data.groups) > 1:
                 table = table.filter([name == group for name in table["group"].to_pylist()])
         if format == "csv":
-            return leaderboard_csv(table.to_pylist(), columns, by, manifest)
-        return lay_out(table.to_pylist(), columns, by, manifest, format != "latex").show(format)
+            return shown(leaderboard_csv(table.to_pylist(), columns, by, manifest))
+        document = lay_out(table.to_pylist(), columns, by, manifest, format != "latex")
+        return shown(document.show(format))
 
     def compare(
         self,
@@ -166,7 +173,7 @@ class Run:
         if odd := [kind for kind in kinds if kind not in ("pdf", "svg")]:
             raise unknown("kind of figure", odd[0], ["pdf", "svg"])
         table, columns, manifest = self._view(None, methods, metrics)
-        name = leaderboard.tested_column(columns[:-1]) or "smape"
+        name = leaderboard.tested_metric(columns[:-1])
         metric = Workspace(self._manifest.protocol.quantiles).metric(name)
         board = lay_out(table.to_pylist(), columns, None, manifest)
         page.write(self._snapshot, self._labels(methods), board, metric, path, kinds)
@@ -212,11 +219,13 @@ class Run:
         snapshot, scoring, labels = self._snapshot, self._manifest.scoring, self._labels(methods)
         chosen = as_columns(metrics) or scoring.metrics
         overrides = as_columns(overrides)
+        if chosen != scoring.metrics:
+            scoring = replace(scoring, reason=None)
         columns = chosen if by in ("step", "origin") else leaderboard.with_ranks(chosen)
-        shown = columns if by else [*columns, "cpu_seconds"]
+        listed = columns if by else [*columns, "cpu_seconds"]
         if not (by or overrides) and labels == self.methods and chosen == scoring.metrics:
-            kept = ["group", "method", "n_series", "n_failed", *shown, leaderboard.CONTENDER]
-            return _View(self._read(folder.LEADERBOARD).select(kept), shown, self._manifest)
+            kept = ["group", "method", "n_series", "n_failed", *listed, leaderboard.CONTENDER]
+            return _View(self._read(folder.LEADERBOARD).select(kept), listed, self._manifest)
 
         names = leaderboard.metrics_behind(columns)
         afresh = bool(overrides) or not scoring.best.keys() >= set(names)
@@ -225,7 +234,8 @@ class Run:
         )
         if afresh or by == "step":
             workspace = Workspace(self._manifest.protocol.quantiles)
-            scorer = Scorer(scores.windows, [workspace.metric(n) for n in names], overrides)
+            needed = [workspace.metric(name) for name in dict.fromkeys([*names, "smape"])]
+            scorer = Scorer(scores.windows, needed, overrides)
         if afresh:
             scores = views.rescored(scores, views.forecasts_scored(snapshot, scores), scorer)
             undefined = {name: int(mask.sum()) for name, mask in scores.undefined.items()}
@@ -241,7 +251,7 @@ class Run:
             table = (views.by_category if by == "category" else views.by_origin)(scores, columns)
         else:
             table = views.by_group(scores, columns, self._manifest.methods)
-        return _View(table, shown, replace(self._manifest, scoring=scoring))
+        return _View(table, listed, replace(self._manifest, scoring=scoring))
 
 
 def combine(
@@ -249,9 +259,7 @@ def combine(
 ) -> str:
     """One table of several runs, with a column for each, in any format of `Run.show`."""
     labels = [methods] if isinstance(methods, str) else methods or ()
-    return combined.show(
-        [run._snapshot for run in runs], labels, as_columns(metrics) or ["smape", "mase"], format
-    )
+    return combined.show([run._snapshot for run in runs], labels, as_columns(metrics), format)
 
 
 def as_columns(metrics: Names) -> list[str]:

@@ -1,6 +1,7 @@
 """One forecast, in this process."""
 
 import functools
+import os
 from dataclasses import replace
 from typing import TypedDict, Unpack, overload
 
@@ -16,6 +17,7 @@ from harness.contract.method import Method
 from harness.contract.registry import METHODS
 from harness.contract.request import Request
 from harness.errors import HarnessError, whole_number
+from harness.workspace import namesakes
 lazy from harness.workspace.finding import MethodSpec, Workspace
 
 
@@ -61,7 +63,8 @@ def forecast(
         horizon = whole_number("horizon", horizon)
         period = whole_number("period", period)
         seed = whole_number("seed", seed, least=0)
-    chosen = (_built_in(method) if isinstance(method, str) else None) or Workspace().one(method)
+    simple = isinstance(method, str) and _built_in(method, len(METHODS.defined), os.getcwd())  # noqa: PTH109
+    chosen = simple or Workspace().one(method)
     history, has_gaps = as_history(y)
     origin = len(history)
     if covariates is not None and (len(covariates.past), len(covariates.future)) != (
@@ -84,7 +87,10 @@ def forecast(
 
 
 @functools.lru_cache(maxsize=256)
-def _built_in(text: str) -> Method | None:
+def _built_in(text: str, *workspace: object) -> Method | None:
+    """The built-in that the text means, if it has no methods inside it."""
     name, params = (text, {}) if text.endswith(".py") else parse(text)
     known = METHODS.built_in.get(name)
-    return known.with_params(params) if known and not (known.naming or known.schedule) else None
+    if not known or known.naming or known.schedule or namesakes.may_exist(name):
+        return None
+    return known.with_params(params)

@@ -1,9 +1,12 @@
 """Bringing a run folder up to date with one command: what stays, what goes and what is added."""
 
+import inspect
 import operator
+import os
 import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -22,8 +25,9 @@ from harness.store.revision import Revision
 from harness.store.snapshot import Snapshot
 from harness.store.store import Store
 from harness.threads import in_threads
-from harness.workspace.identity import built_in_code
+from harness.workspace.identity import built_in_code, digest
 from harness.workspace.packages import Package, pack
+lazy from harness.workspace.submission import Submission
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,11 @@ def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -
     wanted |= {k: METHODS.built_in[k] for k in publish.baselines(command.empty.scoring)}
     methods = {m.label: m for method in wanted.values() for m in method.all_members()} | wanted
     packages = {label: pack(m, session.resources.destination) for label, m in methods.items()}
+    records = {
+        label: _describe(method, packages, folder, entered=label in entered and label in wanted)
+        for label, method in methods.items()
+    }
+    _refuse_other_authors(records, present)
 
     # Up to here, a refusal has left the folder as it was.
     if old is None:
@@ -68,8 +77,7 @@ def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -
         store.discard(label)
     for label in keep_old_row:
         say(f"Discarded the unfinished work of {label}. --drop again removes its row too.")
-    for label, method in methods.items():
-        record = _describe(method, packages, entered=label in entered and label in wanted)
+    for label, record in records.items():
         if (reason := store.open(record, command.resume)) and record.entered and label in present:
             say(f"Running {label} again: {reason}.")
 
@@ -134,16 +142,38 @@ def _refuse_namesakes(entries: Sequence[Entry], records: dict[str, Record]) -> N
             )
 
 
-def _describe(method: Method, packages: dict[str, Package], entered: bool) -> Record:
+def _refuse_other_authors(records: dict[str, Record], present: dict[str, Record]) -> None:
+    """An edited method replaces its own row. A namesake from another file must not."""
+    for label in records.keys() & present.keys():
+        new, old = records[label], present[label]
+        taken_by_ours = new.built_in and not (old.built_in or old.members or "method" in old.params)
+        same_file = not old.file_marks or {*old.file_marks} & {*new.file_marks}
+        if taken_by_ours or not (same_file or new.code == old.code):
+            raise HarnessError(
+                f"{label} is the label of another method in this run, from "
+                f"{old.file_name or 'a user'}, whose row would be lost. Give this one another "
+                "name, as in @harness.method(name=...), choose another --out, or first "
+                f"--drop {label!r}."
+            )
+
+
+def _describe(
+    method: Method, packages: dict[str, Package], folder: Folder, entered: bool
+) -> Record:
     def as_json(value: object) -> object:
         is_number = type(value) is float and np.isfinite(value)
         return value if is_number or isinstance(value, int | str | None) else repr(value)
 
     member_codes = {m.label: packages[m.label].code for m in method.all_members()}
+    file = _own_file(method)
+    # Either path may stay when a project moves. Hashes keep private paths out of the folder.
+    paths = [file, os.path.relpath(file, folder.path.resolve())] if file else []
     return Record(
         method.label,
         method.name,
         {key: as_json(value) for key, value in {**method.settings, **method.all_params}.items()},
+        file_name=file.name if file else None,
+        file_marks=[digest(str(path)) for path in paths],
         entered=entered,
         built_in=method.built_in,
         missing=method.sees_gaps,
@@ -154,6 +184,18 @@ def _describe(method: Method, packages: dict[str, Package], entered: bool) -> Re
         code=packages[method.label].code,
         versions=packages[method.label].versions,
     )
+
+
+def _own_file(method: Method) -> Path | None:
+    """Where the user wrote the method, or the first of theirs inside it. A notebook has no file."""
+    for part in method.family():
+        if isinstance(part.scope, Submission):
+            return Path(part.scope.sources[part.scope.name].path)
+        function = inspect.unwrap(getattr(part.function, "func", part.function))
+        names = getattr(function, "__globals__", {})
+        if "__file__" in names and not names["__name__"].startswith("harness."):
+            return Path(names["__file__"]).resolve()
+    return None
 
 
 def _reuse_notes(store: Store, job: Job, wanted: Collection[str]) -> list[str]:

@@ -1,14 +1,14 @@
 """The contents of run.json. A field with a default may be absent from an older folder."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
 from harness.contract.forecast import NOT_RUN, SIMPLIFIED, Forecasts, Status
 from harness.data.panel import Group, Panel
-from harness.data.protocol import Protocol
+from harness.data.protocol import Protocol, Split
 from harness.data.windows import Windows
 from harness.errors import some
 from harness.files import file_name
@@ -32,12 +32,16 @@ class Data:
     left_out: dict[str, int]  # by cause, the number of windows
     n_with_gaps: int
     has_times: bool = False
+    cutoff: str | None = None  # the common one, if some series is not cut at its own end
+    n_context: int = 0  # series that had ended before it
 
     @classmethod
-    def of(cls, panel: Panel, windows: Windows, left_out: dict[str, int]) -> Self:
+    def of(cls, panel: Panel, split: Split) -> Self:
+        windows = split.windows
         with_gaps = np.unique(windows.series[windows.observed[0] < windows.lengths])
         about = panel.name, panel.fingerprint, len(panel), list(windows.panel.groups)
-        return cls(*about, list(panel.notes), left_out, len(with_gaps), panel.has_times)
+        counts = split.left_out, len(with_gaps), panel.has_times
+        return cls(*about, list(panel.notes), *counts, split.cutoff, split.n_context)
 
 
 @dataclass
@@ -47,6 +51,7 @@ class Scoring:
     best: dict[str, Any] = field(default_factory=dict)  # by metric: which scores rank first
     on_failure: str | None = None
     undefined: dict[str, int] = field(default_factory=dict)  # by metric, the windows left out
+    reason: str | None = None  # why the first metric leads, if the user did not choose it
     overrides: list[str] = field(default_factory=list)  # only of a table as it is shown
 
 
@@ -58,6 +63,8 @@ class Record:
     name: str = ""
     params: dict[str, Any] = field(default_factory=dict)
     source: str | None = None  # of forecasts made elsewhere
+    file_name: str | None = None  # of a user's method
+    file_marks: list[str] = field(default_factory=list)  # hashes that tell that file from others
     notes: list[str] = field(default_factory=list)
     entered: bool = True  # otherwise it is only a baseline or a member
     built_in: bool = False
@@ -144,7 +151,11 @@ class Manifest:
     def differences(self, wanted: Manifest) -> list[str]:
         """Why the two cannot share a leaderboard, if they cannot."""
         there, here = self.data, wanted.data
-        found = _differences(self.protocol, wanted.protocol)
+        # What a cutoff did counts, and not how it was asked for.
+        ours, theirs = (
+            replace(each.protocol, cutoff=each.data.cutoff or "each") for each in (self, wanted)
+        )
+        found = _differences(ours, theirs)
         if there.name != here.name and there.fingerprint != here.fingerprint:
             return [f"the data are {there.name} there and {here.name} here", *found]
         if there.fingerprint != here.fingerprint:

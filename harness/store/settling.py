@@ -3,16 +3,18 @@
 import numpy as np
 
 from harness.contract.forecast import NOT_RUN, PROBES, Forecasts, Status
-from harness.data.outside import Entry
+from harness.data.outside import COMPETITION, Entry
 from harness.data.windows import Windows
 
 
 def forecasts_of(entry: Entry, windows: Windows) -> Forecasts:
     """Of forecasts made elsewhere."""
     found = Forecasts.blank(windows.shape, Status.OK)
+    # A file may stay out of some groups. One with no forecast at all is a mistake.
+    may_stay_out = entry.source == COMPETITION or not np.isnan(entry.point).all()
     for group, rows in windows.by_group():
         point = found.values[rows, : group.horizon, 0] = entry.point[rows, : group.horizon]
-        if (missing := np.isnan(point)).all():
+        if (missing := np.isnan(point)).all() and may_stay_out:
             found.status[rows] = Status.NOT_ENTERED
             continue
         faults = {}

@@ -123,7 +123,7 @@ def _why_not(record: Record, old: Record | None, resume: bool) -> str | None:
         for name, version in record.versions.items():
             if old.versions.get(name, version) != version:
                 return f"{name} was {old.versions[name]} and is now {version}"
-        return "its code, or a value that it uses, has changed"
+        return "its code, or a value that it uses, has changed, or the harness has"
     for path, digest in old.files_read.items():
         if file_digest(Path(path)) != digest:
             return f"it reads {path}, which has changed"

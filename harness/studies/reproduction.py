@@ -17,6 +17,7 @@ from harness.files import file_name, replacing
 from harness.report import web
 from harness.report.document import Document, Section
 from harness.report.notes import title
+from harness.report.printing import shown
 from harness.runs.results import Run
 from harness.store.manifest import Manifest
 from harness.studies import finding, layout, verdicts
@@ -63,7 +64,7 @@ class Reproduction:
 
     def show(self, format: str = "text") -> str:
         """As "text", which ends with the summary, or as "markdown", "latex" or "html"."""
-        return self.document(summary_first=format != "text").show(format)
+        return shown(self.document(summary_first=format != "text").show(format))
 
     def __repr__(self) -> str:
         return self.show()

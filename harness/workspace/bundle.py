@@ -22,15 +22,16 @@ class Bundle:
     data: dict[str, str]  # by path, the digests of data files
     contents: dict[str, bytes]  # of those files, for workers on other machines
     environment: dict[str, str]  # the variables that the sources name
+    is_local: bool  # whether the workers are on the driver's machine
     submission: str | None = None  # the module to import
     by_value: tuple[str, ...] = ()  # or else the modules that unpickling the method fills in
+    script: str | None = None  # and the file of `__main__`, if that is among them
 
     def open(self, spare_folder: Path) -> Scope:
         """Use the files where the driver has them. If they are not there, lay out copies."""
         key = digest(self.submission, self.sources, self.data)
         if self.submission and key in _imported:
             return _imported[key]
-        os.environ.update(self.environment | dict(os.environ))
         sources, directory = self.sources, Path(self.directory)
         if not self._is_in_place():
             spare_folder.mkdir(mode=0o700, exist_ok=spare_folder in _made)
@@ -42,13 +43,27 @@ class Bundle:
         if not self.submission or Path(sources[self.submission].path).stem != self.submission:
             _inherit_modules_in_subprocesses()
         if not self.submission:
-            return Scope(sources, folders, {n: ModuleType(n) for n in self.by_value}, work_in)
-        _imported[key] = Submission(sources, folders, {}, work_in).load(self.submission)
+            modules = {name: ModuleType(name) for name in self.by_value}
+            if self.script and Path(self.script).is_file():  # for processes that start afresh
+                modules["__main__"].__file__ = self.script
+                folders.append(str(Path(self.script).parent))
+            return Scope(sources, folders, modules, work_in)
+        # The top level must compute what it did in the driver. Afterwards the worker's own settings
+        # hold again, such as its GPU or its scratch folder.
+        workers = {key: os.environ[key] for key in self.environment if key in os.environ}
+        os.environ.update(self.environment)
+        try:
+            _imported[key] = Submission(sources, folders, {}, work_in).load(self.submission)
+        finally:
+            os.environ.update(
+                {k: v for k, v in workers.items() if os.getenv(k) == self.environment[k]}
+            )
         return _imported[key]
 
     def _is_in_place(self) -> bool:
+        """Modules are imported from `sources`, so an edit on the driver's machine does no harm."""
         return (
-            all(Source.read(Path(source.path)) == source for source in self.sources.values())
+            all(self.is_local or Source.read(Path(s.path)) == s for s in self.sources.values())
             and all(file_digest(Path(path)) == known for path, known in self.data.items())
             and (Path(self.directory).is_dir() or not self.data)
         )

@@ -9,16 +9,17 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from harness.contract.labels import parse
+from harness.contract.labels import BUILT_IN, USER, parse
 from harness.contract.method import Method
-from harness.contract.registry import METHODS, STANDARD, declare
+from harness.contract.registry import METHODS, STANDARD, declare, own_name
 from harness.errors import HarnessError, no_file, unknown
 from harness.methods import adapters
 from harness.scoring.metrics import METRICS, OPTIONAL, Metric
 from harness.scoring.quantile_metrics import for_levels
+from harness.workspace import namesakes
+from harness.workspace.namesakes import SUBMISSIONS
 from harness.workspace.submission import Submission
 
-SUBMISSIONS = Path("submissions")
 LEADERBOARDS = Path("leaderboards")
 DATASETS = Path("datasets")
 
@@ -46,6 +47,7 @@ class Workspace:
     def __init__(self, levels: Sequence[float] = ()) -> None:
         self.built_in_metrics = METRICS.built_in | for_levels(levels)
         self.broken: dict[Path, str] = {}  # the files of submissions/ that did not import
+        self.remarks: list[str] = []
         self._given: list[Method] = []
         self._resolving: list[str] = []  # the combinations whose members are being looked up
         self._files: dict[Path, Submission] = {}
@@ -64,13 +66,17 @@ class Workspace:
             for spec in specs:
                 if _is_file(spec):
                     # One that must be given parameters can only be entered by name.
-                    named = {parse(s)[0] for s in specs if isinstance(s, str) and not _is_file(s)}
+                    texts = (s for s in specs if isinstance(s, str) and not _is_file(s))
+                    named = {own_name(parse(text)[0]) for text in texts}
                     methods += [m for m in files[Path(spec)] if m.is_ready or m.name not in named]
                 elif spec == "standard":
                     methods += [METHODS.built_in[name] for name in STANDARD]
                 elif isinstance(spec, str):
                     name, params = parse(spec)
-                    methods.append(self._find(name).with_params(params))
+                    entered = [*self._given, *(m for file in files.values() for m in file)]
+                    methods.append(
+                        self._find(self._meant(name, params, entered)).with_params(params)
+                    )
                 else:
                     methods.append(self._function(spec))
         ready = [self._with_inner(method.with_params({})) for method in methods]
@@ -93,6 +99,8 @@ class Workspace:
         specs = method.members
         if method.naming and not all(isinstance(spec, Method) for spec in specs):
             specs = method.params.get(method.naming, specs)
+        if method.built_in and specs is method.members:  # whatever names the user has taken
+            specs = tuple(BUILT_IN + spec if isinstance(spec, str) else spec for spec in specs)
         self._resolving.append(method.name if not method.naming else "")
         try:
             return method.combining(self.resolve([self._member(spec, method) for spec in specs]))
@@ -144,17 +152,40 @@ class Workspace:
             raise self._not_found("metric", name, [*self.metrics(), "owa"])
         return self.metrics()[name]
 
+    def _meant(self, name: str, params: dict[str, Any], entered: list[Method]) -> str:
+        """A built-in's name means the user's own method of that name, if there is one.
+
+        But if theirs is `entered` by its file or function already, they are comparing the two.
+        """
+        if name not in METHODS.built_in:
+            return name.removeprefix(BUILT_IN)
+        if theirs := [method for method in entered if method.name == USER + name]:
+            are_theirs = params and params.keys() <= theirs[0].defaults.keys()
+            return USER + name if are_theirs or not theirs[0].is_ready else name
+        if not (namesakes.in_script(name) or self._submits(name)):
+            return name
+        self.remarks.append(
+            f"{name} is your own method here, labelled {USER}{name}. "
+            f"The built-in is {BUILT_IN}{name}."
+        )
+        return USER + name
+
+    def _submits(self, name: str) -> bool:
+        for path in namesakes.likely_files(name):
+            self._load(path)
+        return any(m.name == USER + name for file in self._files.values() for m in file.methods)
+
     def _find(self, name: str) -> Method:
         loaded = [method for file in self._files.values() for method in file.methods]
         nearest = [*METHODS.built_in.values(), *self._given, *loaded]
-        found = [m for m in nearest if m.name == name] or [
-            m for m in METHODS.defined.values() if m.name == name
-        ]
+        # A script may have registered these before the built-ins were imported.
+        defined = [replace(m, name=own_name(m.name)) for m in METHODS.defined.values()]
+        found = [m for m in nearest if m.name == name] or [m for m in defined if m.name == name]
         if not found:
             submitted = self.submissions()
             found = [method for method in submitted if method.name == name]
             if not found:
-                names = [m.name for m in (*nearest, *METHODS.defined.values(), *submitted)]
+                names = [m.name for m in (*nearest, *defined, *submitted)]
                 if ":" in name or "," in name:
                     raise HarnessError(
                         f"Unknown method {name!r}. Give each method its own -m. A competition's "
@@ -182,7 +213,7 @@ class Workspace:
                 return method
         method = declare(function, **options)
         METHODS.check_name(method.name)
-        return method
+        return replace(method, name=own_name(method.name))
 
     def _named_file(self, path: Path) -> list[Method]:
         if not path.is_file():

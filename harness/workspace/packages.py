@@ -7,6 +7,7 @@ has no file to import, so it is pickled by value.
 import inspect
 import os
 import pickle
+import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -84,6 +85,7 @@ def pack(method: Method, destination: Destination) -> Package:
         for path, digest in read.items()
         if digest != ABSENT and any(map(Path(path).is_relative_to, homes))
         if not any(source.path == path for source in pickled.sources.values())
+        if file_digest(Path(path)) == digest  # and not a log that the top level keeps
     }
     bundle = Bundle(
         pickled.sources,
@@ -91,8 +93,12 @@ def pack(method: Method, destination: Destination) -> Package:
         data,
         {path: Path(path).read_bytes() for path in data if destination == "other machines"},
         _variables_named_in(texts) if file else {},
+        destination != "other machines",
         file.name if file else None,
         pickled.modules,
+        getattr(sys.modules["__main__"], "__file__", None)
+        if "__main__" in pickled.modules
+        else None,
     )
     known = all(part.code for part in parts)
     return Package(

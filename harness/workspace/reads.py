@@ -1,12 +1,15 @@
 """The files that a user's code reads. If one of them changes, its forecasts are out of date."""
 
+import atexit
 import functools
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.util import source_from_cache
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from harness.files import ABSENT, cache_root, file_digest
@@ -15,17 +18,21 @@ from harness.workspace.sources import is_local
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/zoneinfo/")
 _IGNORED = ""  # in place of a digest
 
+_READERS = re.compile(r"(read|scan|load|open)_\w+|load|dataset|(Parquet\w+|File|Dataset)\.__init__")
+_MONITOR = 4  # an id that Python reserves for no other tool
+
 _recordings: list[dict[str, str]] = []
 
 
 @contextmanager
-def recording() -> Iterator[dict[str, str]]:
+def recording(earlier: Mapping[str, str] = {}) -> Iterator[dict[str, str]]:
     """Yields a dict that gets the digest of each file read, by its absolute path.
 
-    Python's audit hook does not see what compiled code or another process opens by itself.
+    Python's audit hook does not see what compiled code opens. So we also watch the first argument
+    of functions with a reader's name, such as pandas' `read_parquet`.
     """
     _install_hook()
-    read: dict[str, str] = {}
+    read = dict(earlier)
     _recordings.append(read)
     try:
         yield read
@@ -39,6 +46,27 @@ def recording() -> Iterator[dict[str, str]]:
 @functools.cache
 def _install_hook() -> None:
     sys.addaudithook(_hook)
+    if sys.monitoring.get_tool(_MONITOR) is None:
+        sys.monitoring.use_tool_id(_MONITOR, "forecast-harness")
+        sys.monitoring.register_callback(_MONITOR, sys.monitoring.events.PY_START, _on_call)
+        sys.monitoring.set_events(_MONITOR, sys.monitoring.events.PY_START)
+        atexit.register(sys.monitoring.set_events, _MONITOR, 0)  # before this module is cleared
+
+
+def _on_call(code: CodeType, offset: int) -> object:
+    """Python calls this once for most functions, and each time for the readers."""
+    if not _READERS.fullmatch(code.co_qualname):
+        return sys.monitoring.DISABLE
+    names = [name for name in code.co_varnames[: code.co_argcount] if name != "self"]
+    given = sys._getframe(1).f_locals.get(names[0]) if _recordings and names else None
+    for path in given if isinstance(given, list) else [given]:
+        if isinstance(path, str | os.PathLike):
+            with suppress(ValueError, OSError):
+                is_table = "parquet" in code.co_qualname.lower() or code.co_name == "read_table"
+                for file in (Path(path), *(Path(path).rglob("*") if is_table else ())):
+                    if file.is_file():
+                        _note(file)
+    return None
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:

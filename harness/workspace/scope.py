@@ -32,6 +32,7 @@ class Scope(importlib.abc.MetaPathFinder):
         directory: Path | None = None,  # to work in
     ) -> None:
         self.sources, self.folders, self.modules = dict(sources), list(folders), dict(modules)
+        self.files_read: dict[str, str] = {}  # by its methods, in this process
         self._directory = directory
         self._names = {*sources, *modules, *loaded_modules().keys() - {"__main__"}}
 

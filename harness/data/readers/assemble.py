@@ -16,7 +16,7 @@ from harness.arrays import Bools, Floats, Ints
 from harness.data import calendar, limits
 from harness.data.calendar import Calendar, Stamps
 from harness.data.panel import ALL, CovariateColumns, Group, Panel, offsets_of, ranges
-from harness.data.readers import dates
+from harness.data.readers import absences, dates
 from harness.data.readers.options import Reading
 from harness.errors import HarnessError, plural, some
 from harness.threads import in_threads
@@ -99,7 +99,7 @@ def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
     placer = _Placer(ids, stamps, len(reading.covariates))
     for part, found in zip(parts, calendars, strict=True):
         placer.measure(part, found)
-    placer.allocate()
+    placer.allocate(sparse=reading.absent == "zero")
     for part, found in zip(parts, calendars, strict=True):
         placer.place(part, found)
     placer.mark_gaps()
@@ -109,13 +109,11 @@ def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
     notes = [
         str(found) if group == ALL else f"{group}: {found}" for group, found in by_group.items()
     ]
-    if placer.inserted:
-        notes.append(f"{placer.inserted:,} skipped times are missing values")
     # A typo in one row's id splits a series in two, and both parts then have fewer rows.
     if np.ptp(placer.counts) and (similar := _lookalikes(ids)):
         notes.append(f"{some(similar)} look alike, but are read as different series")
     target, *covariates = placer.columns
-    return Panel(
+    panel = Panel(
         name=name,
         groups=tuple(Group(group, 0, found.period, 0) for group, found in by_group.items()),
         ids=ids,
@@ -128,6 +126,7 @@ def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
         covariates=CovariateColumns(reading.covariates, len(reading.known_covariates), covariates),
         notes=tuple(notes),
     )
+    return absences.interpret(panel, placer.filled, stamps, reading.absent)
 
 
 def _distinct(arrays: Sequence[pa.Array]) -> tuple[pa.Array, list[Ints]]:
@@ -217,16 +216,17 @@ class _Placer:
                     "is out of step. Correct it, or resample the series to one frequency."
                 )
 
-    def allocate(self) -> None:
+    def allocate(self, sparse: bool) -> None:
         added = self.lengths - self.counts
         self.inserted, read = int(added.sum(dtype=np.float64)), int(self.counts.sum())
-        if self.inserted > max(limits.MOST_INSERTED, limits.INSERTED_PER_VALUE * read):
+        per_value = limits.ZEROS_PER_VALUE if sparse else limits.INSERTED_PER_VALUE
+        if self.inserted > max(limits.MOST_INSERTED, per_value * read):
             worst = int(added.argmax())
             raise HarnessError(
                 f"Skipped times would become {self.inserted:,} missing values, {added[worst]:,} of "
                 f"them in series {self.ids[worst]}, which has "
                 f"{plural(self.counts[worst], 'row')}. Look for a mistyped date, or resample the "
-                "series."
+                "series. If those times had no sales, give --absent zero."
             )
         limits.check_lengths(self.ids, self.lengths)
         self.offsets = offsets_of(self.lengths)

@@ -59,6 +59,8 @@ def long_form(
         for name in names
         if kinds[name] == "number" and name not in taken and not _NOT_FORECASTS.fullmatch(name)
     ]
+    # neuralforecast calls a model's median MODEL-median. Alone, that is its point forecast too.
+    numeric = [n for n in numeric if not (n.endswith("-median") and n[:-7] in names)]
     # If it is the only numeric column, one named like the actuals must hold the forecasts.
     values = _preferring(reading.target_column, ("y", "actual", "target"))
     actual = roles.named(numeric, values) if len(numeric) > 1 else None
@@ -67,6 +69,7 @@ def long_form(
     if plain is None and len(numeric) == 1:
         plain = roles.named(numeric, (*values, "value"))
     wanted = [plain] if plain else numeric
+    _refuse_blank(table, roles.named(names, _FORECAST_NAMES), numeric)
     if not wanted:
         raise HarnessError("It has no column of forecasts.")
     unused = [repr(name) for name in numeric if name not in wanted]
@@ -85,7 +88,9 @@ def long_form(
         long = _stacked(long, *headers, parsed[: len(wanted)])
         models = {"0": ""}
     else:
-        models = {str(i): "" if plain else name for i, name in enumerate(wanted)}
+        models = {
+            str(i): "" if plain else name.removesuffix("-median") for i, name in enumerate(wanted)
+        }
         for key, column in zip([*models, "actual"], parsed, strict=False):
             long = long.append_column(key, [column])
         for key, name in zip(models, wanted, strict=True):
@@ -99,6 +104,19 @@ def long_form(
     return ForecastTable(long, models, notes)
 
 
+def _refuse_blank(table: pa.Table, column: str | None, numeric: list[str]) -> None:
+    if (
+        column is not None
+        and len(table)
+        and layouts.as_text(table[column]).null_count == len(table)
+    ):
+        others = [repr(name) for name in numeric if name != column]
+        advice = (
+            f" If they are in {some(others)}, move them, or remove {column!r}." if others else ""
+        )
+        raise HarnessError(f"Its column {column!r} is blank. Put the forecasts there.{advice}")
+
+
 def _preferring(given: str | None, usual: tuple[str, ...]) -> tuple[str, ...]:
     return (given.lower(), *usual) if given else usual
 
@@ -107,13 +125,13 @@ def _quantile_columns(
     names: list[str], model: str, alone: bool, levels: Sequence[float]
 ) -> list[str]:
     """Find a model's column for each level (q0.1, 0.1 or MODEL-lo-80), or [] if one is missing."""
-    found = []
+    found, point, model = [], model, model.removesuffix("-median")
     for level in levels:
         side = f"{model}-{'lo' if level < 0.5 else 'hi'}-{round(abs(200 * level - 100), 6):g}"
         spellings = [f"q{level}", str(level)] if alone else []
         spellings += [side, f"{side}.0"]
         if level == 0.5:
-            spellings.append(model)
+            spellings += [f"{model}-median", point]
         found += [name for name in spellings if name in names][:1]
     return found if len(found) == len(levels) else []
 

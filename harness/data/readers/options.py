@@ -22,6 +22,7 @@ class Reading:
     date_format: str | None = None
     decimal: str | None = None
     sheet: str | None = None
+    absent: str | None = None  # what a time with no row means: "zero" or "missing"
     transform: bool = True  # apply a FRED-MD file's codes
 
     @classmethod
@@ -39,6 +40,8 @@ class Reading:
             object.__setattr__(self, key, tuple(str(name).strip() for name in names))
         if self.layout not in (None, *LAYOUTS):
             raise unknown("layout", self.layout, LAYOUTS)
+        if self.absent not in (None, "zero", "missing"):
+            raise unknown("meaning of absent rows:", self.absent, ["zero", "missing"])
         if self.decimal not in (None, ".", ","):
             raise HarnessError(f"decimal must be '.' or ','; got {self.decimal!r}.")
 

@@ -93,6 +93,7 @@ def read(name: str, path: Path, reading: Reading) -> Panel:
         calendars=(calendar,),
         starts=starts,
         notes=(frequency or "no frequency given",),
+        has_split="@horizon" in settings,
     )
 
 

@@ -79,7 +79,9 @@ def forecast_some(
     )
     request.levels.flags.writeable = False
     deadline = time.monotonic() + (np.inf if method.panel else seconds)
-    recording: Any = nullcontext({}) if method.built_in else reads.recording()
+    # The methods of one file may share what one of them has read, as through a cached loader.
+    shared = getattr(method.scope, "files_read", {})
+    recording: Any = nullcontext({}) if method.built_in else reads.recording(shared)
     with (
         recording as files_read,
         # A method must not change the settings that other methods, or the caller, rely on.
@@ -107,6 +109,7 @@ def forecast_some(
                 found.status[i], found.notes[i] = _describe(result)
         marker[POSITION] = IDLE
     found.cpu_seconds[:] = (_cpu_seconds() - cpu_before) / len(found)
+    shared |= files_read
     return Answer(found, files_read)
 
 

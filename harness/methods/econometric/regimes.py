@@ -1,12 +1,9 @@
 """Autoregressions with two regimes."""
 
-import functools
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-lazy from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 
 from harness import kernels
 from harness.arrays import Floats
@@ -15,6 +12,7 @@ from harness.contract.parameters import Count, PositiveInt, TwoOrMore
 from harness.contract.registry import built_in
 from harness.methods.common import intervals
 from harness.methods.common.validation import explodes, lagged
+from harness.methods.econometric import switching
 from harness.methods.econometric.stationarity import (
     Stationary,
     autoregression_instead,
@@ -113,36 +111,6 @@ def setar(
     return Forecast(paths.mean(axis=1), spread, f"SETAR({p}){series.suffix}, delay {fit.delay}")
 
 
-class Switching(NamedTuple):
-    transitions: Floats  # from the column's regime to the row's
-    intercepts: Floats
-    coefficients: Floats  # by lag, shared by the regimes
-    deviations: Floats
-    probabilities: Floats  # of each regime, at the last value
-
-
-def fit_switching(x: Floats, order: int = 0, regimes: int = 2) -> Switching | None:
-    """Fit with statsmodels' MarkovRegression. Return None if that fails."""
-    rows = lagged(x, order + 1)
-    # Naming the class imports statsmodels. That switches its warnings on, so it must come first.
-    make_model = functools.partial(MarkovRegression, switching_variance=True, switching_exog=False)
-    try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            model = make_model(rows[:, 0], regimes, exog=rows[:, 1:] if order else None)
-            params = model.fit(return_params=True, cov_type="none")
-            probabilities = model.filter(params, return_raw=True).filtered_marginal_probabilities
-    except np.linalg.LinAlgError, RuntimeError, ValueError:
-        return None
-    weights = np.array([params[model.parameters[i, "exog"]] for i in range(regimes)])
-    variances = params[model.parameters["variance"]]
-    if not (np.isfinite(probabilities).all() and (variances > 1e-8).all()):
-        return None
-    transitions = model.regime_transition_matrix(params)[:, :, 0]
-    return Switching(
-        transitions, weights[:, 0], weights[0, 1:], np.sqrt(variances), probabilities[:, -1]
-    )
-
-
 @built_in()
 def markov_switching(
     y: Floats,
@@ -158,22 +126,23 @@ def markov_switching(
     series = Stationary.of(y, difference)
     x = series.values
     enough = len(y) >= _SHORTEST * regimes // 2 + 5 * order and series.unit
-    if not (enough and (fit := fit_switching(x, order, regimes))):
+    if not (enough and (fit := switching.fit(x, order, regimes))):
         return autoregression_instead(y, horizon, period, quantiles, "no regimes could be fitted")
-    probabilities, intercepts = fit.probabilities, np.empty(horizon)
+    latest_chances = fit.probabilities(lagged(x, order + 1))[-1]
+    probabilities, intercepts = latest_chances, np.empty(horizon)
     for step in range(horizon):
         probabilities = fit.transitions @ probabilities
         intercepts[step] = probabilities @ fit.intercepts
     path = kernels.autoregression.extend(fit.coefficients.copy(), x, intercepts)
     if explodes(path, x):
         return autoregression_instead(y, horizon, period, quantiles, "explosive")
-    current = fit.probabilities[:, None]
+    current, deviations = latest_chances[:, None], np.sqrt(fit.variances)
 
     def draw(latest: Floats, shocks: Floats) -> Floats:
         nonlocal current
         below = np.cumsum(fit.transitions @ current, axis=0)[:-1] < rng.random(len(shocks))
         current = np.eye(regimes)[:, states := below.sum(axis=0)]
-        return fit.intercepts[states] + fit.coefficients @ latest + fit.deviations[states] * shocks
+        return fit.intercepts[states] + fit.coefficients @ latest + deviations[states] * shocks
 
     spread = None
     if len(quantiles):

@@ -16,7 +16,7 @@ from harness.threads import one_thread
 
 ROWS = 200_000  # a larger training set is sampled
 _MIN_ROWS = 5  # for each input
-_MAX_CHANGE = 20.0  # in units of a series' mean change, so that no outlier dominates the fit
+_MAX_CHANGE = 20.0  # in a series' units, so that no outlier dominates the fit
 
 # It takes training inputs, their targets by step (NaN after a series ends) and new inputs.
 # It returns the forecasts for the new inputs.
@@ -38,7 +38,7 @@ def pool(
     lags = lags or min(max(int(1.25 * period) + 1, 4), 32)
     adjusted = [seasonality.classical(y, horizon, period) for y in series]
     changes = [np.diff(own.values) for own in adjusted]
-    units = np.array([np.abs(c).sum() / max(len(c), 1) for c in changes])
+    units = np.array([_unit(own.values, period) for own in adjusted])
     units *= units > 1e-13 * np.array([np.abs(y).max() for y in series])
     # Join the series end to end, with zeros before each one and NaN after it.
     parts = [
@@ -77,6 +77,16 @@ def pool(
     points = np.maximum(points, [[0 if series[i].min() >= 0 else -np.inf] for i in targets])
     model = f"{lags} lags" if enough else simplified("naive2", "too few values to pool")
     return Forecast(points, None, model)
+
+
+def _unit(y: Floats, period: int) -> float:
+    """The mean absolute change over one cycle.
+
+    In units of their changes over one step, smooth series would move so far that they ruled the
+    fit. Their momentum would then be applied to the noise of all the others.
+    """
+    lag = min(period, len(y) // 2)
+    return float(np.abs(y[lag:] - y[:-lag]).mean()) if lag else 0.0
 
 
 def with_step_as_input(model: Any, max_rows: int, rng: np.random.Generator) -> Regress:

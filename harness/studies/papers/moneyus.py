@@ -26,12 +26,13 @@ def errors(evidence: Evidence, scheme: str, step: int) -> Floats:
 
 
 def bias(evidence: Evidence, cell: Cell) -> float:
-    return stats.bias(errors(evidence, cell.method, step := int(cell.steps)), step).p_value
+    step = int(cell.steps)
+    return stats.bias(errors(evidence, cell.method, step), step, prewhiten=True).p_value
 
 
 def against_expanding(evidence: Evidence, cell: Cell) -> float:
     pair = [errors(evidence, scheme, int(cell.steps)) for scheme in ("expanding", cell.method)]
-    return stats.diebold_mariano(pair[0], pair[1], int(cell.steps)).p_value
+    return stats.diebold_mariano(pair[0], pair[1], int(cell.steps), bartlett=False).p_value
 
 
 def with_fixed_window(test: Measure) -> Measure:

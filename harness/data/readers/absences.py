@@ -1,0 +1,171 @@
+"""What a time with no row means: a gap, a zero, or a time when the market or shop was closed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from harness.arrays import Bools, Ints
+from harness.data.calendar import DAY, Calendar, Stamps
+from harness.data.panel import Panel, offsets_of, ranges
+from harness.errors import HarnessError, plural
+
+_MOST_ABSENT, _FEW_ABSENT = 0.1, 4  # a share of all times, and a count too small to tell
+
+
+def interpret(panel: Panel, has_row: Bools, stamps: Stamps, absent: str | None) -> Panel:
+    """`panel` has NaN wherever a time has no row. `absent` is the user's word on those times."""
+    times = [_Times(panel, code) for code in range(len(panel.groups)) if _may_close(panel, code)]
+    closed = np.zeros(len(has_row), dtype=bool)
+    for each in times:
+        closed[each.block] = each.close_regularly(stamps)
+    if absent is None:
+        _refuse_unwritten_zeros(panel, has_row, closed)
+        for each in times:
+            closed[each.block] = each.close_holidays()
+    if closed.any():
+        panel, has_row = _without(panel, closed, times), has_row[~closed]
+    if absent == "zero":
+        return _with_zeros(panel, has_row)
+    if count := np.count_nonzero(~has_row):
+        return replace(panel, notes=(*panel.notes, f"{count:,} skipped times are missing values"))
+    return panel
+
+
+def _block(panel: Panel, code: int) -> tuple[Ints, slice]:
+    """A group's series, and where their values lie."""
+    series = np.flatnonzero(panel.group_codes == code)
+    return series, slice(panel.offsets[series[0]], panel.offsets[series[-1] + 1])
+
+
+def _may_close(panel: Panel, code: int) -> bool:
+    calendar, (series, block) = panel.calendars[code], _block(panel, code)
+    hours = calendar.unit == "microsecond" and calendar.period > 1
+    days = calendar.unit == "day" and calendar.step == 1 and "0" in calendar.weekdays
+    in_step = not np.ptp(panel.starts[series] % calendar.step)
+    return (hours or days) and in_step and bool(np.isnan(panel.values[block]).any())
+
+
+class _Times:
+    """Every time from a group's first to its last, and which of them are closed."""
+
+    def __init__(self, panel: Panel, code: int) -> None:
+        self.code, self.calendar = code, panel.calendars[code]
+        self.series, self.block = _block(panel, code)
+        step, starts = self.calendar.step, panel.starts[self.series]
+        # For each value, the position of its time. Times that no series spans are not among them.
+        ticks = starts.min() + step * ranges(
+            (starts - starts.min()) // step, panel.lengths[self.series]
+        )
+        self.ticks, self.where = np.unique(ticks, return_inverse=True)
+        self.seen = np.bincount(self.where, ~np.isnan(panel.values[self.block])) > 0
+        self.closed = np.zeros(len(self.ticks), dtype=bool)
+        self.days, self.period = np.arange(len(self.ticks)), 0
+
+    def close_regularly(self, stamps: Stamps) -> Bools:
+        """Close the hours and weekdays that never have a value. Returns a mark for each value."""
+        if self.calendar.unit == "microsecond":
+            self.days, hours = np.divmod(self.ticks + _utc_offsets(self.ticks, stamps), DAY)
+            weekdays = self.days % 7
+            dates, day = np.unique(self.days, return_inverse=True)
+            day_seen = np.bincount(day, self.seen) > 0
+            self.closed = _never(dates % 7, day_seen, fewest=2)[day]
+            trading = day_seen[day]
+            nightly = _never(hours[trading], self.seen[trading], fewest=3)
+            self.closed |= np.isin(hours, hours[trading][nightly])
+            self.period = len(np.unique(hours[~self.closed]))
+            if nightly.any():  # Then some weekdays may have shorter hours than others.
+                slots, left = weekdays * DAY + hours, trading & ~self.closed
+                weekly = _never(slots[left], self.seen[left], fewest=3)
+                self.closed |= np.isin(slots, slots[left][weekly])
+                if weekly.any():
+                    self.period = len(np.unique(slots[~self.closed]))
+        return self.closed[self.where]
+
+    def close_holidays(self) -> Bools:
+        """Close each day without a value too, if there are other times off."""
+        if self.calendar.unit == "day" or self.closed.any():
+            seen = self.days[self.seen]
+            inside = (self.days > seen.min(initial=np.iinfo(np.int64).max)) & (
+                self.days < seen.max(initial=0)
+            )
+            self.closed |= inside & ~np.isin(self.days, seen)
+        return self.closed[self.where]
+
+
+def _never(keys: Ints, seen: Bools, fewest: int) -> Bools:
+    """Mark the times whose key never has a value, where that cannot be put down to chance."""
+    _, key, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    unseen = np.bincount(key, seen) == 0
+    if unseen.all():
+        return np.zeros(len(keys), dtype=bool)
+    chance = (1 - seen[~unseen[key]].mean()) ** counts * len(counts)
+    # Many such keys together are no chance either, though each has few times.
+    return (unseen & (counts >= fewest) & (chance ** unseen.sum() < 0.01))[key]
+
+
+def _utc_offsets(ticks: Ints, stamps: Stamps) -> Ints | int:
+    """Opening hours follow the local clock. Each tick takes the offset of the nearest stamp."""
+    if stamps.utc is None:
+        return 0
+    known, first = np.unique(stamps.utc.astype(np.int64), return_index=True)
+    nearest = np.searchsorted(known[:-1] + np.diff(known) // 2, ticks)
+    return (stamps.local - stamps.utc).astype(np.int64)[first[nearest]]
+
+
+def _without(panel: Panel, closed: Bools, times: list[_Times]) -> Panel:
+    calendars, groups, starts = [*panel.calendars], [*panel.groups], panel.starts.copy()
+    for each in (each for each in times if each.closed.any()):
+        calendar: Calendar = each.calendar.open_at(each.ticks[~each.closed], each.period)
+        starts[each.series] = calendar.among_open(starts[each.series])
+        calendars[each.code] = calendar
+        groups[each.code] = replace(groups[each.code], period=calendar.period)
+    count = sum(np.count_nonzero(each.closed) for each in times)
+    columns = [column[~closed] for column in panel.covariates.columns]
+    return replace(
+        panel,
+        groups=tuple(groups),
+        calendars=tuple(calendars),
+        starts=starts,
+        values=panel.values[~closed],
+        offsets=panel.offsets - np.searchsorted(np.flatnonzero(closed), panel.offsets),
+        covariates=panel.covariates._replace(columns=columns),
+        notes=(
+            *panel.notes,
+            f"{plural(count, 'closed time')} with no value in any series left out",
+        ),
+    )
+
+
+def _refuse_unwritten_zeros(panel: Panel, has_row: Bools, closed: Bools) -> None:
+    """Records of sales often have a row only for the days with a sale."""
+    absent, total = ~has_row & ~closed, np.count_nonzero(~closed)
+    if np.count_nonzero(absent) <= max(_MOST_ABSENT * total, _FEW_ABSENT):
+        return
+    values = panel.values[~np.isnan(panel.values)]
+    if not len(values) or not values.all() or (values % 1).any():
+        return
+    # A season that a series always lacks, such as one shop's Sunday, is a regular pattern.
+    periods = np.array([group.period for group in panel.groups])[panel.group_codes]
+    seasons = ranges(np.zeros_like(periods), panel.lengths) % periods.repeat(panel.lengths)
+    seasons += offsets_of(periods)[:-1].repeat(panel.lengths)
+    regular = (np.bincount(seasons, has_row) == 0) & (np.bincount(seasons) >= 3)
+    absent &= ~regular[seasons]
+    if (share := np.count_nonzero(absent) / total) > _MOST_ABSENT:
+        first = panel.ids[np.searchsorted(panel.offsets, absent.argmax(), "right") - 1]
+        raise HarnessError(
+            f"Its values are whole numbers and never zero, and {share:.0%} of the times have no "
+            f"value, as in series {first}. If nothing was sold or counted then, give "
+            "--absent zero. If the values are unknown, give --absent missing."
+        )
+
+
+def _with_zeros(panel: Panel, has_row: Bools) -> Panel:
+    """Each series goes on to its group's last time: its last row is only its last sale."""
+    steps = np.array([calendar.step for calendar in panel.calendars])[panel.group_codes]
+    ends = np.full(len(panel.groups), np.iinfo(np.int64).min)
+    np.maximum.at(ends, panel.group_codes, panel.starts + (panel.lengths - 1) * steps)
+    lengths = (ends[panel.group_codes] - panel.starts) // steps + 1
+    count = lengths.sum() - np.count_nonzero(has_row)
+    panel = replace(panel, values=np.where(has_row, panel.values, 0))
+    note = f"{plural(count, 'time')} with no row read as zero"
+    return replace(panel.resized(lengths, fill=0), notes=(*panel.notes, note))
