@@ -12,7 +12,7 @@ import harness.methods
 from harness.contract.registry import METHODS
 
 out, options = sys.argv[1], {"validate": "--validate" in sys.argv, "metrics": "mase,smape"}
-names = sorted(METHODS.built_in)
+names = sorted(name for name, method in METHODS.built_in.items() if not method.requires)
 m3 = harness.run("m3", names, out=f"{out}/m3", **options).table()
 macro = harness.run("us-macro", names, origins=10, out=f"{out}/us-macro", **options).table()
 

@@ -4,7 +4,7 @@
 lazy import harness.methods as methods
 lazy import harness.stats as stats
 lazy import harness.studies as studies
-lazy from harness.api import export, fetch, load, read, run
+lazy from harness.api import export, fetch, load, predict, read, run
 lazy from harness.contract.forecast import Forecast
 lazy from harness.contract.inputs import Covariates, Members
 lazy from harness.contract.registry import method
@@ -32,6 +32,7 @@ __all__ = [
     "method",
     "methods",
     "metric",
+    "predict",
     "read",
     "regression",
     "reproduce",

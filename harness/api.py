@@ -1,4 +1,4 @@
-"""`harness.run`, `load`, `read`, `export` and `fetch`."""
+"""`harness.run`, `load`, `predict`, `read`, `export` and `fetch`."""
 
 import os
 import shutil
@@ -9,14 +9,15 @@ from typing import Any
 
 lazy import pandas as pd
 
+from harness.contract.method import Method
 from harness.data import cutoffs, outside, sources
 from harness.data import export as exporting
 from harness.engine.progress import Progress
 from harness.engine.session import Session
 from harness.engine.workers.runners import Resources
-from harness.errors import HarnessError
+from harness.errors import HarnessError, whole_number
 from harness.files import replacing, writing
-from harness.runs import preparing
+from harness.runs import future, preparing
 from harness.runs.preparing import as_list
 from harness.runs.results import Names, Run, as_columns
 from harness.runs.update import Command, update
@@ -44,6 +45,8 @@ def run(
     client: Any = None,
     wait: float = 30.0,
     timeout: float | None = None,
+    fit_timeout: float | None = None,
+    batch_size: int | None = None,
     resume: bool = False,
     overwrite: bool = False,
     on_failure: str | None = None,
@@ -58,16 +61,17 @@ def run(
     `failures`. A request that cannot be met raises HarnessError.
     """
     protocol, reading = preparing.sort_options(options, run.__kwdefaults__ or ())
-    resources = Resources(workers, scheduler, client, timeout, wait)
+    resources = Resources(workers, scheduler, client, timeout, wait, fit_timeout)
     if resume and overwrite:
         raise HarnessError("--resume keeps what is stored and --overwrite removes it. Give one.")
     progress = Progress(quiet, live=not resources.in_process)
     workspace = Workspace(protocol.quantiles)
-    named = workspace.resolve(None if methods is None else as_list(methods))
+    named = _batched(workspace.entries(None if methods is None else as_list(methods)), batch_size)
     for message in workspace.remarks:
         progress.say(message)
 
     panel = sources.load(data, reading)
+    protocol, elsewhere = preparing.training_data(protocol, reading)
     windows, empty = preparing.cut(panel, protocol, progress)
     folder = Folder(preparing.default_folder(empty) if out is None else Path(out).expanduser())
     old = None if overwrite or protocol.cutoff else folder.read_manifest()
@@ -95,11 +99,74 @@ def run(
         for message in (*workspace.broken.values(), *(workspace.idle() if methods is None else ())):
             progress.say(f"Skipped: {message}")
         empty = replace(empty, scoring=scoring)
-        command = Command(empty, named, entries, as_list(drop), resume, overwrite)
+        command = Command(empty, named, entries, as_list(drop), resume, overwrite, elsewhere)
         succeeded = update(folder, command, scorer, session)
-        result = Run.load(folder.path)
+        result = Run.load(folder.path, named)
     result.ok = succeeded and not workspace.broken
     return result
+
+
+def predict(
+    data: Any,
+    method: MethodSpec,
+    horizon: int | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: Any = None,
+    wait: float = 30.0,
+    timeout: float | None = None,
+    fit_timeout: float | None = None,
+    batch_size: int | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **options: Any,
+) -> pd.DataFrame:
+    """Forecast each series beyond the end of its data, and write the result to `out` if given.
+
+    The columns are unique_id, ds, forecast and, with `quantiles`, q0.1 and so on. A series on which
+    the method fails has NaN, and its message is in the frame's `attrs["failures"]`. The keywords
+    are those of `run`, where they apply.
+    """
+    protocol, reading = preparing.sort_options(
+        {**options, "horizon": horizon}, predict.__kwdefaults__ or ()
+    )
+    if odd := [key for key in options if key not in (*reading, *future.OPTIONS)]:
+        raise HarnessError(
+            f"{odd[0]} is for scoring past values, which predict does not do. Leave it out."
+        )
+    resources, progress = (
+        Resources(workers, scheduler, client, timeout, wait, fit_timeout),
+        Progress(quiet),
+    )
+    path = None if out is None else Path(out).expanduser()
+    if path:
+        exporting.check_target(path, overwrite)
+    if (
+        len(methods := _batched(Workspace(protocol.quantiles).entries(as_list(method)), batch_size))
+        != 1
+    ):
+        raise HarnessError(f"predict takes one method, and {method!r} stands for {len(methods)}.")
+    panel = sources.load(data, reading)
+    if panel.notes:
+        progress.say(f"{panel.name}: {'; '.join(panel.notes)}.")
+    protocol, elsewhere = preparing.training_data(protocol.effective(panel), reading)
+    windows = future.windows_after(panel, protocol)
+    with Session(resources, progress) as session:
+        forecasts = future.forecast(windows, methods[0], protocol, elsewhere, session)
+    table, failures = future.as_table(windows, methods[0].label, forecasts)
+    if path:
+        exporting.save(table, path)
+    frame = table.to_pandas(date_as_object=False)
+    frame.attrs["failures"] = failures
+    return frame
+
+
+def _batched(methods: list[Method], size: int | None) -> list[Method]:
+    if size is None:
+        return methods
+    return [replace(method, batch_size=whole_number("batch_size", size)) for method in methods]
 
 
 def export(

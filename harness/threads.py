@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 lazy import pyarrow as pa
@@ -23,7 +23,12 @@ def one_thread() -> AbstractContextManager[Any]:
 
     Sums over threads round differently, and threads on small matrices only wait for each other.
     """
-    return _libraries(len(sys.modules)).limit(limits=1)
+    return limited_threads(1)
+
+
+def limited_threads(count: int) -> AbstractContextManager[Any]:
+    """With a `count` of 0, the libraries stay as they are."""
+    return _libraries(len(sys.modules)).limit(limits=count) if count else nullcontext()
 
 
 @functools.lru_cache(maxsize=1)

@@ -132,3 +132,48 @@ def test_a_template_has_only_open_days_and_a_forecast_for_a_closed_one_is_refuse
     assert harness.run(data, [], forecasts=template, horizon=6, **HERE).ok
     with pytest.raises(HarnessError, match=r"2024-12-25.*closed"):
         harness.run(data, [], forecasts=template.replace("2024-12-26", "2024-12-25"), horizon=6)
+
+
+def test_mase_pairs_the_same_weekdays_across_a_holiday(rng):
+    days = business_days(rng, 300)
+    y = np.array([10, 30, 20, 50, 90])[days.day_of_week] + rng.normal(size=len(days))
+    run = harness.run(frame_at(days, y), ["seasonal_naive"], horizon=5, **HERE)
+    scale = pd.Series(y, days)[:-5].asfreq("B").diff(5).abs().mean()
+    assert_allclose(run.scores.mase, run.scores.mae / scale)
+
+
+@pytest.mark.parametrize("saturdays", [0, 1, 2])
+@pytest.mark.parametrize("layout", ["long", "blank rows", "wide"])
+def test_weekends_are_closed_even_if_they_have_blank_rows_or_a_special_session(saturdays, layout):
+    days = pd.bdate_range("2020-01-06", periods=300).drop("2021-02-10")
+    days = days.union(pd.to_datetime(["2021-02-13", "2020-06-06"][:saturdays]))
+    y = np.array([10.5, 30, 20, 50, 90, 7])[days.day_of_week]
+    data = frame_at(days, y)
+    if layout != "long":
+        data = data.set_index("ds").asfreq("D").assign(unique_id="s0").reset_index()
+    if layout == "wide":
+        data = pd.DataFrame({"ds": data.ds, "a": data.y, "b": data.y})
+    assert harness.read(data).ds[: len(days)].tolist() == days.tolist()
+    run = harness.run(data, ["theta", "seasonal_naive"], horizon=7, window=20, **HERE)
+    assert run.info["data"]["groups"][0]["period"] == 5
+    assert (board(run).mae < 0.01).all()
+
+
+def test_one_slow_item_among_fast_ones_is_noticed_too(rng):
+    dense = long_frame([*(1 + rng.poisson(20, (19, 200))), rng.poisson(0.4, 200)], freq="D")
+    with pytest.raises(HarnessError, match="series s19"):
+        harness.read(dense[dense.y > 0])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_very_slow_item_is_daily(seed):
+    dense = long_frame([np.random.default_rng(seed).poisson(0.1, 200)], freq="D")
+    sold = dense[dense.y > 0]
+    expected = dense.y[sold.index[0] : sold.index[-1] + 1].tolist()
+    assert harness.read(sold, absent="zero").y.tolist() == expected
+
+
+def test_known_covariates_that_would_mark_the_days_with_a_sale_are_refused(rng):
+    dense = long_frame(rng.poisson(0.4, (3, 200)), freq="D").assign(price=2.5)
+    with pytest.raises(HarnessError, match="give the test values away"):
+        harness.read(dense[dense.y > 0], absent="zero", known_covariates="price")

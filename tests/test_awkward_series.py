@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import harness
 from harness.contract.registry import METHODS
 
+BUILT_INS = [name for name, method in METHODS.built_in.items() if not method.requires]
 VARIANTS = [
     "ets(candidates=30)",
     "ets(box_cox=True)",
@@ -56,7 +57,7 @@ FLAT = {
     "one value among gaps": np.r_[[np.nan] * 20, -7, [np.nan] * 20],
 }
 
-every_method = pytest.mark.parametrize("method", [*METHODS.built_in, *VARIANTS])
+every_method = pytest.mark.parametrize("method", [*BUILT_INS, *VARIANTS])
 every_period = pytest.mark.parametrize("period", [1, 4, 12, 52])
 
 
@@ -107,7 +108,7 @@ SLOW_WHEN_LONG = (
     "method",
     [
         pytest.param(name, marks=[pytest.mark.slow] * name.startswith(SLOW_WHEN_LONG))
-        for name in (*METHODS.built_in, *VARIANTS)
+        for name in (*BUILT_INS, *VARIANTS)
     ],
 )
 def test_40000_values(method, rng):
@@ -123,7 +124,7 @@ def test_a_line_is_continued(method, period):
 
 
 @pytest.mark.parametrize(
-    "method", sorted(set(METHODS.built_in) - {"naive", "drift", "mean", "croston", *UNSEASONAL})
+    "method", sorted(set(BUILT_INS) - {"naive", "drift", "mean", "croston", *UNSEASONAL})
 )
 @pytest.mark.parametrize("shift", [0, -20])
 def test_an_exactly_repeating_season_is_continued(method, shift):

@@ -115,3 +115,13 @@ def test_a_folder_that_cuts_each_series_at_its_end_takes_new_methods_that_way():
 def test_a_cutoff_that_cannot_apply_is_refused(data, cutoff, message):
     with pytest.raises(HarnessError, match=message):
         harness.run(data, "naive", cutoff=cutoff, **HERE)
+
+
+def test_a_quarters_total_is_not_exported_before_its_months_are():
+    months = shop(48).assign(kind="months")
+    quarters = long_frame([np.ones(16)], freq="QS").assign(unique_id="total", kind="quarters")
+    paths = harness.export(
+        pd.concat([months, quarters]), "out.csv", horizon=2, group_column="kind", cutoff="2002-11"
+    )
+    last = pd.read_csv(paths[0]).groupby("group").ds.max()
+    assert last.to_dict() == {"months": "2002-11-01", "quarters": "2002-07-01"}

@@ -10,6 +10,7 @@ from statsmodels.tsa.holtwinters import SimpleExpSmoothing
 
 import harness
 from harness import kernels
+from harness.contract.method import stream_seed
 from harness.contract.registry import METHODS
 from harness.methods import ets
 from harness.methods.combining import bagging
@@ -142,7 +143,10 @@ def test_bagging_matches_a_twin_that_fits_every_member_in_full(params, m3):
     for series in list(m3.values())[::150]:
         y, period = np.array(series.x, dtype=float), series.period
         power = box_cox.choose(y, period).power
-        w, rng = special.boxcox(y, power), np.random.default_rng(method.stream_seed(0, "", len(y)))
+        w, rng = (
+            special.boxcox(y, power),
+            np.random.default_rng(stream_seed(0, "bagged_ets", "", len(y))),
+        )
         resample = bagging.resampler(period, p["members"] - 1, "block", "auto", rng)
         members = [w, *bagging.bootstrap_series(w, period, resample)]
 

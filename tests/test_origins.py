@@ -122,7 +122,8 @@ def test_values_after_an_origin_never_change_its_forecast_or_scale(window, rng):
         "workers": 0,
     }
     options |= {"past_covariates": "past", "known_covariates": "known"}
-    runs = [harness.run(data, [*METHODS.built_in, peeker], **options) for data in (frame, changed)]
+    ours = [name for name, method in METHODS.built_in.items() if not method.requires]
+    runs = [harness.run(data, [*ours, peeker], **options) for data in (frame, changed)]
     assert runs[0].ok
     assert_frame_equal(*(run.forecasts.query("origin <= 50") for run in runs), check_exact=True)
     assert_allclose(*(run.scores.query("origin <= 50").eval("mae / mase") for run in runs))

@@ -73,6 +73,7 @@ KINDS = {
     "a few zeros": ("mase", lambda rng: rng.poisson(2.5, 80)),
     "launched late": ("mase", lambda rng: np.r_[np.zeros(50), 1 + rng.poisson(9, 30)]),
     "intermittent": ("rmsse", lambda rng: rng.poisson(0.4, 80)),
+    "counts, as the test part shows": ("rmsse", lambda rng: np.r_[rng.random(79) < 0.3, 2]),
     "events": ("brier", lambda rng: rng.random(80) < 0.3),
     "zeros only in the test part": ("smape", lambda rng: np.r_[rng.gamma(2, size=74), [0] * 6]),
 }

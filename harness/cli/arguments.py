@@ -86,7 +86,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     run = command("run", "forecast a data set, and print and store the leaderboard")
     run.methods(
-        "a name, 'name(param=value)', a .py file or 'standard'; repeat for more "
+        "a name, 'name(param=value)', a .py file or 'standard'; 'label=...' names the row; "
+        "repeat for more "
         "(default: standard and everything in submissions/)"
     )
     run.add("--out", "DIR", "the run folder (default: under leaderboards/)")
@@ -100,6 +101,14 @@ def build_parser() -> argparse.ArgumentParser:
     _add_engine_options(run).choice(
         "--on-failure", ["naive"], "score a seasonal naive forecast in place of a failed one"
     )
+
+    predict = command("predict", "forecast beyond the end of the data")
+    predict.add("-m --method", "METHOD", "a name, 'name(param=value)' or a file", required=True)
+    predict.add("--out", "FILE", "a .csv or .parquet file (default: print CSV)")
+    predict.flag("--overwrite", "replace the file if it exists")
+    predict.flag("--quiet", "show no progress")
+    _add_data_options(predict, scoring=False)
+    _add_cluster_options(predict)
 
     show = command("show", "print the leaderboard of a stored run")
     show.add("folders", "DIR", "a run folder; several make one table across them", nargs="+")
@@ -155,6 +164,13 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_engine_options(command: _Arguments) -> _Arguments:
+    engine = _add_cluster_options(command)
+    engine.flag("--resume", "reuse what your own methods have stored, if unchanged")
+    engine.flag("--overwrite", "first remove the run that is in the folder")
+    return engine
+
+
+def _add_cluster_options(command: _Arguments) -> _Arguments:
     engine = command.group("engine")
     engine.integer(
         "--workers", "N", "local workers (default: one per core); 0 runs in this process"
@@ -162,27 +178,32 @@ def _add_engine_options(command: _Arguments) -> _Arguments:
     engine.add("--scheduler", "ADDRESS", "a Dask scheduler's address, or its scheduler file")
     engine.seconds("--wait", "for that scheduler's first worker (default: 30)")
     engine.seconds("--timeout", "the limit for one forecast (default: none)")
-    engine.flag("--resume", "reuse what your own methods have stored, if unchanged")
-    engine.flag("--overwrite", "first remove the run that is in the folder")
+    engine.seconds("--fit-timeout", "the limit for training one model (default: --timeout)")
+    engine.integer("--batch-size", "N", "the most series in a batch (default: the method's own)")
     return engine
 
 
-def _add_data_options(command: _Arguments) -> None:
+def _add_data_options(command: _Arguments, scoring: bool = True) -> None:
     command.add("data", "DATA", "m3, m3/monthly, a card's name or a file")
 
     protocol = command.group("protocol")
     protocol.integer("--horizon", "H", "steps to forecast (default: the data set's)")
     protocol.integer("--period", "M", "seasonal period (default: the data set's)")
-    protocol.integer("--mase-lag", "M", "(default: the competition's, else the period)")
-    protocol.add("--cutoff", "DATE", "the last training time of all series; or each, for own ends")
-    protocol.integer("--origins", "K", "forecast from K origins, counting back from the last")
-    protocol.integer("--stride", "S", "the distance between origins (default: the horizon)")
     protocol.integer("--window", "N", "give methods only the latest N values (default: all)")
     protocol.add("--quantiles", "A,B", "levels to forecast and score, such as 0.1,0.5,0.9")
     protocol.integer("--seed", "S", "for random methods (default: 0)")
-    protocol.flag("--validate", "drop the test part, and score on the end of the training part")
-    protocol.integer("--limit", "N", "use only N series, for a trial")
     protocol.add("--targets", "A,B", "forecast only these series; the rest are predictors")
+    protocol.add("--train-on", "DATA", "train methods on these other data")
+    if scoring:
+        protocol.integer("--mase-lag", "M", "(default: the competition's, else the period)")
+        protocol.add(
+            "--cutoff", "DATE", "the last training time of all series; or each, for own ends"
+        )
+        protocol.integer("--origins", "K", "forecast from K origins, counting back from the last")
+        protocol.integer("--stride", "S", "the distance between origins (default: the horizon)")
+        protocol.flag("--validate", "drop the test part, and score on the end of the training part")
+        protocol.integer("--limit", "N", "use only N series, for a trial")
+        protocol.integer("--refit", "K", "train again at every Kth origin (default: only once)")
 
     reading = command.group("reading a file", "Needed only where the file leaves doubt.")
     reading.choice(

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,18 @@ def run_command(**options: Any) -> int:
     if not options.get("quiet"):
         print(f"\nStored in {run.folder}", file=sys.stderr)
     return 0 if run.ok else 1
+
+
+def predict_command(**options: Any) -> int:
+    with warnings.catch_warnings(record=True) as caught:
+        frame = harness.predict(**options)
+    for warning in caught:
+        print(f"harness: {warning.message}", file=sys.stderr)
+    if "out" not in options:
+        frame.to_csv(sys.stdout, index=False)
+    elif not options.get("quiet"):
+        print(f"Wrote {len(frame):,} rows to {options['out']}.", file=sys.stderr)
+    return 1 if frame.attrs["failures"] else 0
 
 
 def show_command(folders: list[str], **options: Any) -> int:

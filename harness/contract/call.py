@@ -1,6 +1,7 @@
 """The one place that calls a method: for a run, for `harness.forecast` and for a wrapper."""
 
 import random
+import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from types import TracebackType
@@ -12,8 +13,8 @@ from harness.arrays import Floats, Ints
 from harness.contract import checks, gaps, seasons
 from harness.contract.forecast import Forecast
 from harness.contract.inputs import Covariates, Members
-from harness.contract.method import Method
-from harness.contract.request import Request
+from harness.contract.method import Method, stream_seed
+from harness.contract.request import Fitted, Request
 from harness.errors import tolerating_failure
 
 
@@ -44,6 +45,17 @@ def forecast_one(method: Method, request: Request) -> Forecast:
         return _forecast(method, request)[0]
     with _isolated(method):
         return _forecast(method, request)[0]
+
+
+def train(method: Method, request: Request) -> Fitted:
+    """Make an instance of the method's class, and fit it to all the request's series."""
+    horizon = request.horizon
+    with _isolated(method):
+        if request.slots and not method.schedule and (aligned := seasons.in_step(request)):
+            request = aligned[0]
+        if not method.missing and any(request.has_gaps):
+            request = request.filled()
+        return Fitted(_invoke(method, request.within(horizon), 0), horizon)
 
 
 def backtest(method: Method, request: Request, lags: Ints) -> Floats:
@@ -103,11 +115,15 @@ def _forecast(method: Method, request: Request) -> list[Forecast]:
     """Call the method once, for a panel or for the request's only series."""
     if method.schedule and request.members is None:
         request = request._replace(members=_members(method, request))
+    if method.trained and request.fitted is None:
+        request = request._replace(fitted=train(method, request))
     if request.slots and not method.schedule and (aligned := seasons.in_step(request)):
         pairs = zip(request.targets, _forecast(method, aligned[0]), strict=True)
         return [_at_steps(forecast, aligned[1][i]) for i, forecast in pairs]
     if not method.missing and any(request.has_gaps):
         return _forecast_filled(method, request)
+    if request.fitted and request.horizon > request.fitted.horizon:
+        return _forecast_in_pieces(method, request, request.fitted.horizon)
     horizon, levels, targets = request.horizon, len(request.levels), request.targets
     result = _invoke(method, request, 0)
     if not method.panel:
@@ -120,6 +136,22 @@ def _forecast(method: Method, request: Request) -> list[Forecast]:
         checks.checked(found[i], horizon, levels, f"For series {request.ids[i]}, {method.label}")
         for i in targets
     ]
+
+
+def _forecast_in_pieces(method: Method, request: Request, size: int) -> list[Forecast]:
+    """A model may only know the horizon that it was fitted for. Gaps can call for a longer one."""
+    first = _forecast(method, request.within(size))
+    rest = request.after(np.array([each.point for each in first]))
+    pairs = zip(first, _forecast(method, rest.within(max(rest.horizon, size))), strict=True)
+    joined = (
+        Forecast(
+            np.append(a.point, b.point),
+            None if a.quantiles is None else np.vstack([a.quantiles, b.quantiles]),
+            a.model,
+        )
+        for a, b in pairs
+    )
+    return [_at_steps(forecast, slice(request.horizon)) for forecast in joined]
 
 
 def _at_steps(forecast: Forecast, steps: Ints | slice) -> Forecast:
@@ -161,17 +193,24 @@ def _members(method: Method, request: Request) -> Members:
 
 
 def _invoke(method: Method, request: Request, i: int) -> Any:
-    """Call the function on series i, or a panel method on all series, with copies of its inputs."""
+    """Call the function on series i, or a panel method on all series, with copies of its inputs.
+
+    For a class, call `predict`; or `fit`, if the request has no model yet, and return the model.
+    """
     keywords, supplied = dict(method.params), method.supplied
     if "rng" in supplied or not method.built_in:
-        seed = method.stream_seed(request.seed, request.ids[i], request.origins[i])
+        seed = stream_seed(request.seed, method.stream, request.ids[i], request.origins[i])
         if "rng" in supplied:
             keywords["rng"] = np.random.default_rng(seed)
         if not method.built_in:  # many libraries draw from these, and order must not matter
             np.random.seed(seed % 2**32)  # noqa: NPY002
             random.seed(seed)
+            if method.trained and "torch" in sys.modules:
+                sys.modules["torch"].manual_seed(seed % 2**63)
     if "quantiles" in supplied:
         keywords["quantiles"] = request.levels
+    if request.since_refit and "since_refit" in supplied:
+        keywords["since_refit"] = request.since_refit[i]
     if method.inner:
         keywords["method"] = method.inner
     if method.setup:
@@ -189,7 +228,13 @@ def _invoke(method: Method, request: Request, i: int) -> Any:
         given = request.histories[i].copy()
         if "covariates" in supplied:
             keywords["covariates"] = _covariates(method, request, i)
-    return method.function(given, request.horizon, request.period, **keywords)
+    if not method.stages:
+        return method.function(given, request.horizon, request.period, **keywords)
+    step = "predict" if request.fitted else "fit"
+    model = request.fitted.model if request.fitted else method.function(**method.params)
+    keywords = {key: value for key, value in keywords.items() if key in method.stages[step]}
+    result = getattr(model, step)(given, request.horizon, request.period, **keywords)
+    return result if request.fitted else model
 
 
 def _panel_keywords(method: Method, request: Request) -> dict[str, Any]:

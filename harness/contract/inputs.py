@@ -36,6 +36,12 @@ class Covariates:
         future = np.vstack([known[:horizon], self.future, unknown])[:horizon]
         return replace(self, past=self.past[:origin], future=future)
 
+    def after(self, steps: int) -> Covariates:
+        """With the first steps of the future moved into the past."""
+        rows = np.full((steps, self.past.shape[1]), np.nan)
+        rows[:, self.past.shape[1] - self.future.shape[1] :] = self.future[:steps]
+        return replace(self, past=np.vstack([self.past, rows]), future=self.future[steps:])
+
 
 @dataclass(frozen=True)
 class Members:

@@ -23,6 +23,18 @@ def label(name: str, params: Mapping[str, Any]) -> str:
     return f"{name}({listed})" if listed else name
 
 
+def split_alias(text: str) -> tuple[str | None, str]:
+    """Split `label=method(...)`."""
+    alias, equals, rest = text.partition("=")
+    if not equals or ("(" in alias and ")" not in alias):
+        return None, text
+    if not (alias.strip() and rest.strip()):
+        raise HarnessError(
+            f'Cannot read the method {text!r}. Write it like "ours=ets(box_cox=True)".'
+        )
+    return alias.strip(), rest.strip()
+
+
 def parse(text: str) -> tuple[str, dict[str, Any]]:
     """Split `name(param=value, ...)`, whose values are Python literals."""
     if "(" not in text:

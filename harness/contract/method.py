@@ -20,9 +20,18 @@ from harness.errors import HarnessError, unknown
 type Schedule = Callable[[int, Mapping[str, Any]], Ints]
 
 
+BATCH_SIZE = 64  # It does not follow timings, because a network's output may vary with its batch.
+
+
+def stream_seed(seed: int, name: str, series: str, origin: int) -> int:
+    """The seed of one forecast's random numbers, whichever worker makes it, and when."""
+    key = repr((seed, name, series, origin)).encode()
+    return int.from_bytes(hashlib.blake2b(key, digest_size=16).digest())
+
+
 @dataclass(frozen=True, eq=False)
 class Method:
-    """A forecasting function, with the parameters that it will be called with."""
+    """A forecasting function, or a class with `fit` and `predict`, with its parameters."""
 
     name: str
     function: Callable[..., Any]
@@ -31,6 +40,10 @@ class Method:
     missing: bool = False
     panel: bool = False
     batch: bool = False
+    batch_size: int = BATCH_SIZE
+    gpus: int = 0
+    # For a class: the keywords among `supplied` that "fit" and "predict" each take.
+    stages: Mapping[str, frozenset[str]] = field(default_factory=dict)
     setup: Callable[[], Any] | None = None
     files: tuple[str, ...] = ()  # that it declares it reads
     built_in: bool = False  # and so is every method inside it
@@ -39,6 +52,10 @@ class Method:
     check: Callable[..., None] | None = None  # refuses parameters that do not go together
     params: Mapping[str, Any] = field(default_factory=dict)  # those that are not the default
     title: str | None = None  # its label, if no name and parameters can say it
+    alias: str | None = None  # a label of the user's choice
+    card: str | None = None  # the file that names its command, if it is a program
+    # Given its parameters: the versions of any optional libraries and weights that it uses.
+    requires: Callable[..., dict[str, str]] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # of another library's model
     naming: str | None = None  # the parameter that names its `inner` method, or its members
     inner: Method | None = None
@@ -48,7 +65,20 @@ class Method:
 
     @cached_property
     def label(self) -> str:
+        return self.alias or self.spec
+
+    @property
+    def spec(self) -> str:
         return self.title or label(self.name, self.params)
+
+    @property
+    def updates(self) -> bool:
+        """Whether it can keep its estimates between refits."""
+        return "since_refit" in self.supplied
+
+    @property
+    def trained(self) -> bool:
+        return bool(self.stages)
 
     @property
     def summary(self) -> str:
@@ -101,7 +131,7 @@ class Method:
                 )
         if self.built_in:
             try:
-                parameters.check(self.function, given)
+                parameters.check(self.function.__init__ if self.trained else self.function, given)
                 if self.check:
                     self.check(**given)
             except HarnessError as error:
@@ -114,18 +144,15 @@ class Method:
         }
         return replace(self, params=changed)
 
-    def stream_seed(self, seed: int, series: str, origin: int) -> int:
-        """The seed of one forecast's random numbers, whichever worker makes it, and when.
-
-        Parameters are left out, so that two settings of a method differ by more than their luck.
-        """
-        key = repr((seed, self._stream, series, origin)).encode()
-        return int.from_bytes(hashlib.blake2b(key, digest_size=16).digest())
+    @cached_property
+    def stream(self) -> str:
+        """The name of its random numbers. Two settings of a method share theirs."""
+        return self.name.removeprefix(USER).partition("(")[0]  # without a model's parameters
 
     @cached_property
-    def _stream(self) -> str:
-        """The name of another library's model holds its parameters."""
-        return self.name.removeprefix(USER).partition("(")[0]
+    def loaded(self) -> dict[int, tuple[str, Any]]:
+        """By group: the latest fitted model that this process has read, after its key."""
+        return {}
 
     def family(self) -> list[Method]:
         """Itself, the methods that it wraps or combines, and theirs."""
@@ -142,13 +169,13 @@ class Method:
         return self.schedule(horizon, self.all_params)
 
     def wrapping(self, inner: Method) -> Method:
-        if any(part.pools for part in inner.family()):
+        if any(part.pools or part.trained for part in inner.family()):
             raise HarnessError(
                 f"{self.name} works on one series at a time, and {inner.label} needs the whole "
                 "panel. Wrap another method."
             )
         named = self.with_params({"method": inner.label})
-        return replace(named, inner=inner, built_in=inner.built_in)
+        return replace(named, inner=inner, built_in=inner.built_in, gpus=inner.gpus)
 
     def combining(self, members: Sequence[Method]) -> Method:
         named = {self.naming: [member.label for member in members]} if self.naming else {}

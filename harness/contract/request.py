@@ -10,7 +10,13 @@ from harness.arrays import Floats, Ints
 from harness.contract import gaps
 from harness.contract.inputs import NO_LEVELS, Covariates, Members
 
-_BY_SERIES = "histories", "has_gaps", "ids", "origins", "times", "covariates", "steps_cut", "slots"
+_BY_SERIES = ("histories", "has_gaps", "ids", "origins", "times", "later_times", "covariates",
+              "steps_cut", "slots", "since_refit")  # fmt: skip
+
+
+class Fitted(NamedTuple):
+    model: Any  # an instance of a method's class, after `fit`
+    horizon: int  # that it was fitted for
 
 
 class Request(NamedTuple):
@@ -29,12 +35,15 @@ class Request(NamedTuple):
     seed: int = 0
     targets: Sequence[int] = (0,)  # positions among the histories
     times: Sequence[Any] | None = None  # None stands for positions in the series, from 1
+    later_times: Sequence[Any] | None = None  # those of the steps, beside `times`
     covariates: Sequence[Covariates] | None = None
     n_predictors: int = 0  # the first so many covariates are other series of the group
     members: Members | None = None
     steps_cut: Sequence[int] | None = None  # how many missing values `filled` took off each end
-    # If some days are closed: the number of each value's day and then each step's, counting those.
+    # If some times are closed: the place in the usual cycle of each value, and then of each step.
     slots: Sequence[Ints] | None = None
+    fitted: Fitted | None = None  # for a trained method
+    since_refit: Sequence[int] | None = None  # the values that are newer than a method's estimates
 
     def times_of(self, i: int) -> Any:
         if self.times is not None:
@@ -61,9 +70,40 @@ class Request(NamedTuple):
             origins=[self.origins[0] - lag],
             levels=NO_LEVELS,
             times=self.times and [self.times[0][:length]],
+            later_times=None,
             covariates=self.covariates and [self.covariates[0].cut(length, self.horizon)],
             slots=self.slots and [self.slots[0][: length + self.horizon]],
         )
+
+    def within(self, horizon: int) -> Request:
+        """The request for the first so many steps."""
+        covariates = self.covariates and [c.cut(len(c.past), horizon) for c in self.covariates]
+        return self._replace(horizon=horizon, covariates=covariates)
+
+    def after(self, points: Floats) -> Request:
+        """The request for the remaining steps, once each history has gone on by its `points`."""
+        taken, series = points.shape[1], range(len(self.ids))
+        histories = [np.append(y, own) for y, own in zip(self.histories, points, strict=True)]
+        times = [self._times_on(i, taken) for i in series]
+        return self._replace(
+            histories=histories,
+            origins=[origin + taken for origin in self.origins],
+            horizon=self.horizon - taken,
+            times=[times[i][: len(histories[i])] for i in series],
+            later_times=[times[i][len(histories[i]) :] for i in series],
+            covariates=self.covariates and [given.after(taken) for given in self.covariates],
+        )
+
+    def _times_on(self, i: int, steps: int = 0) -> Any:
+        """The times of a history and of the steps after it. The last is repeated if need be."""
+        past = self.times_of(i)
+        if self.later_times is not None:
+            times = np.append(past, self.later_times[i])
+        elif past.dtype.kind == "i":
+            times = np.append(past, past[-1] + 1 + np.arange(self.horizon))
+        else:
+            times = past
+        return times.take(np.arange(max(len(times), len(past) + steps)), mode="clip")
 
     def filled(self) -> Request:
         """The request for a method that takes no gaps.
@@ -94,6 +134,7 @@ class Request(NamedTuple):
             has_gaps=[False] * len(histories),
             horizon=horizon,
             times=[self.times_of(i)[span] for i, span in enumerate(spans)],
+            later_times=[self._times_on(i)[span.stop :] for i, span in enumerate(spans)],
             covariates=covariates,
             steps_cut=steps_cut,
             slots=None,

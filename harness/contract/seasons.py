@@ -8,6 +8,7 @@ rest of a cycle with each closed day. The forecast runs through any closed days 
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy import special
 
 from harness.arrays import Floats, Ints
 from harness.contract.request import Request
@@ -22,14 +23,15 @@ def in_step(request: Request) -> tuple[Request, list[Ints]] | None:
     if slots is None or not any(((np.diff(own) - 1) % period).any() for own in slots):
         return None
     pairs = list(zip(request.histories, slots, strict=True))
-    if 2 * sum(_has_pattern(y, own[: len(y)], period) for y, own in pairs) <= len(pairs):
+    if 2 * sum(has_pattern(y, own[: len(y)], period) for y, own in pairs) <= len(pairs):
         return None
     kept = [_kept(y, own[: len(y)], period) for y, own in pairs]
     steps = [own[len(y) :] - own[len(y) - 1] - 1 for y, own in pairs]
-    horizon = max(int(steps[i][-1]) + 1 for i in request.targets)
+    steps = [np.where(own < 0, period - 1, own) for own in steps]  # after a special session
+    horizon = max(int(steps[i].max()) + 1 for i in request.targets)
 
     def ahead(future: Floats, own: Ints) -> Floats:
-        spread = np.full((max(horizon, own[-1] + 1), future.shape[1]), np.nan)
+        spread = np.full((max(horizon, int(own.max()) + 1), future.shape[1]), np.nan)
         spread[own] = future
         return spread[:horizon]
 
@@ -48,16 +50,29 @@ def in_step(request: Request) -> tuple[Request, list[Ints]] | None:
     ), steps
 
 
-def _has_pattern(y: Floats, slots: Ints, period: int) -> bool:
-    """Whether a value is clearly nearer to that of a cycle ago than to those of other seasons."""
-    spread = np.full(slots[-1] - slots[0] + 1, np.nan)
-    spread[slots - slots[0]] = y
-    changes = [np.abs(spread[lag:] - spread[:-lag]) for lag in (period, 1, period - 1)]
-    seasonal, *others = (each[~np.isnan(each)] for each in changes)
-    if len(seasonal) < 2 * period or not all(map(len, others)):
+def has_pattern(y: Floats, slots: Ints, period: int) -> bool:
+    """Whether the change from one time to the next clearly depends on the season, by an F test."""
+    changes = np.diff(y)
+    usable = (np.diff(slots) == 1) & ~np.isnan(changes)
+    changes, (seasons, season) = (
+        changes[usable],
+        np.unique(slots[1:][usable] % period, return_inverse=True),
+    )
+    freedom = len(seasons) - 1, len(changes) - len(seasons)
+    if (
+        min(freedom) < 1 or changes.min() >= 0 or changes.max() <= 0
+    ):  # A running total has no cycle.
         return False
-    margin = min(3 / np.sqrt(len(seasonal)), 0.5)
-    return bool(seasonal.mean() < (1 - margin) * min(each.mean() for each in others))
+    means = (np.bincount(season, changes) / np.bincount(season))[season]
+    between, within = means.var() / freedom[0], (changes - means).var() / freedom[1]
+    # Changes of pure noise are correlated, which can double the ratio.
+    return bool(not within or special.fdtrc(*freedom, between / within / 2) < 0.01)
+
+
+def paired_changes(y: Floats, slots: Ints, lag: int) -> Floats:
+    """Each value minus the one `lag` slots earlier, or NaN if that time was closed."""
+    earlier = np.searchsorted(slots, slots - lag, side="right") - 1
+    return np.where(slots[earlier] == slots - lag, y - y[earlier], np.nan)
 
 
 def _kept(y: Floats, slots: Ints, period: int) -> Ints:

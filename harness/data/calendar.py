@@ -36,15 +36,21 @@ class Stamps(NamedTuple):
         return self.local if self.utc is None else self.utc
 
 
+class Opening(NamedTuple):
+    """The times when a market or shop is open."""
+
+    ticks: Ints  # as they would be if none were closed
+    slots: Ints  # the number of usual opening times before each, holidays included
+    period: int  # the usual opening times in a day, or else in a week
+
+
 @dataclass(frozen=True)
 class Calendar:
     unit: Unit = "position"  # for data with no times of their own, which count from 1
     step: int = 1
     weekdays: str = _EVERY_DAY  # Monday first: the days that count, or a week's usual day
     seen: tuple[Ints, Dates] | None = field(default=None, repr=False, compare=False)
-    # If some times are closed: the ticks that the open ones would have if none were.
-    open: Ints | None = field(default=None, repr=False, compare=False)
-    open_period: int = field(default=0, repr=False)  # the open times in a day, or else in a week
+    opening: Opening | None = field(default=None, repr=False, compare=False)
 
     @property
     def is_dated(self) -> bool:
@@ -53,13 +59,18 @@ class Calendar:
     @property
     def period(self) -> int:
         """The usual seasonal period in steps, or 1 if there is none."""
-        if self.open_period:
-            return self.open_period
+        if self.opening:
+            return self.opening.period
         days = self.weekdays.count("1")
         if self.unit == "day" and self.step % 7 == 0:
             return 364 // self.step if 364 % self.step == 0 else 1
         cycle = {"month": 12, "week": 52, "day": days, "microsecond": DAY}.get(self.unit, 1)
         return cycle // self.step if cycle % self.step == 0 else 1
+
+    @property
+    def week(self) -> int:
+        """The ticks in a week, for daily or finer data."""
+        return 7 * DAY if self.unit == "microsecond" else self.weekdays.count("1")
 
     def __str__(self) -> str:
         names = {
@@ -78,8 +89,8 @@ class Calendar:
     def as_json(self) -> dict[str, Any]:
         seen = self.seen and [part.astype(np.int64).tolist() for part in self.seen]
         fields = {"unit": self.unit, "step": self.step, "weekdays": self.weekdays, "seen": seen}
-        if self.open is not None:
-            fields |= {"open": self.open.tolist(), "open_period": self.open_period}
+        if self.opening:
+            fields["opening"] = [np.asarray(part).tolist() for part in self.opening]
         return fields
 
     @classmethod
@@ -88,28 +99,35 @@ class Calendar:
             np.array(fields["seen"][0]),
             np.array(fields["seen"][1]).astype("M8[us]"),
         )
-        ticks = np.array(fields["open"]) if "open" in fields else None
-        return cls(**{**fields, "seen": seen, "open": ticks})
-
-    def open_at(self, ticks: Ints, period: int) -> Calendar:
-        return replace(self, open=ticks, open_period=period)
+        opening = None
+        if "opening" in fields:
+            ticks, slots, period = fields["opening"]
+            opening = Opening(np.array(ticks), np.array(slots), period)
+        return cls(**{**fields, "seen": seen, "opening": opening})
 
     def among_open(self, ticks: Ints) -> Ints:
         """Renumber ticks so that only open times count. A closed time gets the next open one's."""
-        if self.open is None:
+        if self.opening is None:
             return ticks
-        week, last_week = self._last_week()
-        weeks = ((ticks - self.open[-1] - 1) // week + 1).clip(0)
-        return (np.searchsorted(self.open, ticks - weeks * week) + weeks * last_week) * self.step
+        known = self.opening.ticks
+        weeks = ((ticks - known[-1] - 1) // self.week + 1).clip(0)
+        return (
+            np.searchsorted(known, ticks - weeks * self.week) + weeks * self._open_in_a_week()
+        ) * self.step
 
     def with_closed(self, ticks: Ints) -> Ints:
-        """The reverse of `among_open`. After the data end, each week repeats their last."""
-        if self.open is None:
+        """The reverse of `among_open`. After the listed times, each week repeats the last."""
+        if self.opening is None:
             return ticks
-        week, last_week = self._last_week()
-        positions = ticks // self.step
-        weeks = ((positions - len(self.open)) // last_week + 1).clip(0)
-        return self.open.take(positions - weeks * last_week, mode="clip") + weeks * week
+        known, positions, weekly = self.opening.ticks, ticks // self.step, self._open_in_a_week()
+        weeks = ((positions - len(known)) // weekly + 1).clip(0)
+        return known.take(positions - weeks * weekly, mode="clip") + weeks * self.week
+
+    def slots(self, start: int, count: int) -> Ints:
+        """The places in the usual cycle of so many times from the tick `start`."""
+        assert self.opening is not None
+        positions, known = start // self.step + np.arange(count), self.opening.slots
+        return known.take(positions, mode="clip") + (positions - len(known) + 1).clip(0)
 
     def is_closed(self, stamps: Stamps) -> Bools:
         if self.unit == "day":
@@ -122,11 +140,14 @@ class Calendar:
     def ticks(self, stamps: Stamps) -> Ints:
         return self.among_open(self._all_ticks(stamps))
 
-    def _last_week(self) -> tuple[int, int]:
-        """The ticks in a week, and how many times were open in the last one."""
-        assert self.open is not None
-        week = 7 * DAY if self.unit == "microsecond" else self.weekdays.count("1")
-        return week, int(np.count_nonzero(self.open > self.open[-1] - week))
+    def tick_by(self, time: np.datetime64) -> int:
+        """The last tick whose stamp is not after `time`."""
+        tick = self.ticks(Stamps(np.array([time], "M8[us]")))
+        return int(tick[0]) - bool(self.stamps(tick)[0] > time)
+
+    def _open_in_a_week(self) -> int:
+        assert self.opening is not None
+        return int(np.count_nonzero(self.opening.ticks > self.opening.ticks[-1] - self.week))
 
     def _all_ticks(self, stamps: Stamps) -> Ints:
         if not self.is_dated or self.unit == "microsecond":
@@ -159,6 +180,7 @@ class Calendar:
     def remembering(self, stamps: Stamps) -> Calendar:
         if not self.is_dated or self.unit == "microsecond":
             return self
+        stamps = stamps.take(~self.is_closed(stamps))  # a wide table may have blank rows there
         ordered = stamps.take(np.argsort(stamps.local))
         ticks, first = np.unique(self.ticks(ordered), return_index=True)
         return replace(self, seen=(ticks, ordered.local[first]))
@@ -174,12 +196,16 @@ class Calendar:
         return ticks.astype("M8[M]" if self.unit == "month" else "M8[us]").astype("M8[us]")
 
 
-def infer(stamps: Stamps, earlier: Ints, later: Ints) -> Calendar:
-    """Infer the calendar of distinct stamps. `earlier` and `later` index consecutive pairs."""
+def infer(stamps: Stamps, earlier: Ints, later: Ints, sparse: bool) -> Calendar:
+    """Infer the calendar of distinct stamps. `earlier` and `later` index consecutive pairs.
+
+    In `sparse` data most times may have no row, so the usual gap says nothing about the step.
+    """
+    step_of = _common_divisor if sparse else _usual_gap
 
     def fitted(calendar: Calendar) -> Calendar:
         ticks = calendar.ticks(stamps)
-        return replace(calendar, step=_usual_gap(ticks[later] - ticks[earlier])).remembering(stamps)
+        return replace(calendar, step=step_of(ticks[later] - ticks[earlier])).remembering(stamps)
 
     if stamps.local.dtype.kind != "M":
         return fitted(Calendar("number"))
@@ -189,9 +215,9 @@ def infer(stamps: Stamps, earlier: Ints, later: Ints) -> Calendar:
 
     days = stamps.local.astype("M8[D]")
     gaps = (days[later] - days[earlier]).astype(np.int64)
-    usual = _usual_gap(gaps)
+    usual = step_of(gaps)
     evenly_spaced = not (gaps % usual).any()
-    if usual >= 25:
+    if _usual_gap(gaps) >= 25:
         months = days.astype("M8[M]")
         same_day = (days - months)[later] == (days - months)[earlier]
         at_end = (days + _ONE_DAY).astype("M8[M]") != months
@@ -206,6 +232,8 @@ def infer(stamps: Stamps, earlier: Ints, later: Ints) -> Calendar:
         return fitted(Calendar("week", weekdays=_mask(np.arange(7) == weekday_counts.argmax())))
     # Weekdays that never occur are days off, if the data cover at least two weeks.
     days_off = weekday_counts == 0
+    if sparse and 7 * (1 - days_off.mean()) ** len(days) > 0.001:
+        days_off[:] = False  # They may have no sale by chance.
     if usual == 1 and days_off.sum() <= 3 and weekday_counts[~days_off].min() >= 2:
         return fitted(Calendar("day", weekdays=_mask(~days_off)))
     return fitted(Calendar("day"))
@@ -213,6 +241,10 @@ def infer(stamps: Stamps, earlier: Ints, later: Ints) -> Calendar:
 
 def _mask(days: Any) -> str:
     return "".join("1" if day else "0" for day in days)
+
+
+def _common_divisor(gaps: Ints) -> int:
+    return int(np.gcd.reduce(gaps, initial=0)) or 1
 
 
 def _usual_gap(gaps: Ints) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 lazy import pandas as pd
 
 from harness.arrays import Bools, Ints
-from harness.data.calendar import Calendar, Stamps
+from harness.data.calendar import Calendar
 from harness.data.panel import Panel
 from harness.data.windows import Windows
 from harness.errors import HarnessError
@@ -93,8 +93,21 @@ def _tick_of(cutoff: str, panel: Panel, calendar: Calendar) -> int:
     except ValueError:
         example = "a date such as 2024-06-30 or 2024-06" if calendar.is_dated else "a whole number"
         raise HarnessError(f"--cutoff must be {example}, or {EACH}; got {cutoff!r}.") from None
-    tick = calendar.ticks(Stamps(np.array([moment])))
-    return int(tick[0]) - bool(calendar.stamps(tick)[0] > moment)
+    if len({(each.unit, each.step) for each in panel.calendars}) > 1:
+        moment = _before_open_period(moment, calendar)
+    return calendar.tick_by(moment)
+
+
+def _before_open_period(moment: np.datetime64, calendar: Calendar) -> np.datetime64:
+    """A quarter's total would give away its later months, so a period must be over to count."""
+    after = moment + np.timedelta64(1, "us")
+    if calendar.unit == "month":
+        month = after.astype("M8[M]")
+        start = month - np.timedelta64(int(month.astype(np.int64)) % calendar.step, "M")
+        return start - np.timedelta64(1, "us")
+    if calendar.unit == "microsecond":
+        return after - np.timedelta64(calendar.step, "us")
+    return after - np.timedelta64(calendar.step * (7 if calendar.unit == "week" else 1), "D")
 
 
 def _text(stamp: Any) -> str:

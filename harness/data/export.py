@@ -20,20 +20,25 @@ _OWN_COLUMNS = ("unique_id", "ds", "y", "step", "forecast", "group", "category")
 
 def write(windows: Windows, path: Path, overwrite: bool) -> tuple[Path, Path]:
     """Write the histories, and a template with one row for each forecast that is needed."""
-    if path.suffix not in (".csv", ".parquet"):
-        raise HarnessError(f"Cannot write {path}: its name must end in .csv or .parquet.")
     template = path.with_stem(f"{path.stem}-template")
     for file in (path, template):
-        if file.exists() and not overwrite:
-            raise HarnessError(
-                f"{file} exists. Choose another --out, or replace it with --overwrite."
-            )
+        check_target(file, overwrite)
     _check_names(windows.panel)
-    save = pyarrow.csv.write_csv if path.suffix == ".csv" else pq.write_table
-    for file, part, future in ((path, _training(windows), False), (template, windows, True)):
-        with writing(file), replacing(file) as temporary:
-            save(_table(part, future), temporary)
+    save(table(_training(windows), future=False), path)
+    save(table(windows, future=True), template)
     return path, template
+
+
+def check_target(path: Path, overwrite: bool) -> None:
+    if path.suffix not in (".csv", ".parquet"):
+        raise HarnessError(f"Cannot write {path}: its name must end in .csv or .parquet.")
+    if path.exists() and not overwrite:
+        raise HarnessError(f"{path} exists. Choose another --out, or replace it with --overwrite.")
+
+
+def save(rows: pa.Table, path: Path) -> None:
+    with writing(path), replacing(path) as temporary:
+        (pyarrow.csv.write_csv if path.suffix == ".csv" else pq.write_table)(rows, temporary)
 
 
 def _training(windows: Windows) -> Windows:
@@ -48,10 +53,10 @@ def long_table(panel: Panel) -> pd.DataFrame:
     """Return the whole panel, test parts included, in the layout of an export."""
     _check_names(panel)
     whole = Windows(panel, np.arange(len(panel)), panel.lengths, np.ones(len(panel), np.int64))
-    return _table(whole, future=False).to_pandas(date_as_object=False)
+    return table(whole, future=False).to_pandas(date_as_object=False)
 
 
-def _table(windows: Windows, future: bool) -> pa.Table:
+def table(windows: Windows, future: bool) -> pa.Table:
     return pa.concat_tables(_rows(windows, *block, future) for block in windows.by_group())
 
 

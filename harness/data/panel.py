@@ -71,6 +71,24 @@ class Panel:
     def has_times(self) -> bool:
         return self.calendars[0].unit != "position"
 
+    @cached_property
+    def last_values(self) -> Ints:
+        """The length of each series without the gaps at its end."""
+        observed = np.append(-1, np.flatnonzero(~np.isnan(self.values)))
+        last = observed[np.searchsorted(observed, self.offsets[1:]) - 1]
+        return (last + 1 - self.offsets[:-1]).clip(0)
+
+    @property
+    def present(self) -> Ints:
+        """The length of each series without rows of the future: those after its group's values."""
+        if not self.has_times:
+            return self.last_values
+        steps = np.array([calendar.step for calendar in self.calendars])[self.group_codes]
+        latest, has_values = np.full(len(self.groups), self.starts.min() - 1), self.last_values > 0
+        ticks = self.starts + (self.last_values - 1) * steps
+        np.maximum.at(latest, self.group_codes[has_values], ticks[has_values])
+        return ((latest[self.group_codes] - self.starts) // steps + 1).clip(0, self.lengths)
+
     def take(self, series: Ints, lengths: Ints | None = None) -> Panel:
         """Select series (in ascending order) and cut them to `lengths`. Drop empty groups."""
         lengths, starts = self.lengths[series] if lengths is None else lengths, self.offsets[series]
@@ -120,7 +138,7 @@ class Panel:
         for text in (self.ids, self.categories):
             whole = pa.ListArray.from_arrays([0, len(text)], text.fill_null(""))
             digest.update(pc.binary_join(whole, "\0")[0].as_buffer())
-        opening = [calendar.open for calendar in self.calendars if calendar.open is not None]
+        opening = [calendar.opening.ticks for calendar in self.calendars if calendar.opening]
         for numbers in (self.group_codes, self.offsets, self.starts, *opening):
             digest.update(np.ascontiguousarray(numbers, dtype=np.int64).data)
         for column in (self.values, *self.covariates.columns):

@@ -37,9 +37,20 @@ class Protocol:
     targets: Any = None  # the ids of the only series to forecast
     windows: Any = None  # [start, origin] pairs: the history is values[start:origin]
     cutoff: Any = None  # the last training time of all series, or "each" for their own ends
+    refit: int | None = None  # train again at every so many origins
+    train_on: Any = None  # other data to train on; once they are loaded, their name and hash
 
     def __post_init__(self) -> None:
-        for name in ("horizon", "period", "mase_lag", "origins", "stride", "window", "limit"):
+        for name in (
+            "horizon",
+            "period",
+            "mase_lag",
+            "origins",
+            "stride",
+            "window",
+            "limit",
+            "refit",
+        ):
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, whole_number(name, value))
         object.__setattr__(self, "seed", whole_number("seed", self.seed, least=0))
@@ -78,14 +89,19 @@ class Protocol:
             targets=None if self.targets is None else _as_targets(self.targets, panel),
         )
 
+    def are_targets(self, panel: Panel) -> Bools:
+        if not self.targets:
+            return np.ones(len(panel), dtype=bool)
+        return pc.is_in(panel.ids, pa.array(self.targets)).to_numpy(zero_copy_only=False)
+
     def suffix(self) -> str:
         """Spell out the options that differ from their defaults, for a folder's name."""
         given = {key: value for key, value in vars(self).items() if value}
         if self.quantiles:
             levels = "_".join(map(str, self.quantiles))
             given["quantiles"] = levels if len(levels) < 50 else _digest(levels)
-        if self.cutoff:
-            given["cutoff"] = "-" + re.sub(r"\W+", "-", self.cutoff)
+        for key in given.keys() & {"cutoff", "train_on"}:
+            given[key] = "-" + re.sub(r"\W+", "-", given[key])
         given |= {key: f"-{_digest(given[key])}" for key in ("targets", "windows") if key in given}
         return "".join(
             f"-{key.replace('_', '-')}{'' if value is True else value}"
@@ -133,21 +149,7 @@ class Split(NamedTuple):
     n_context: int  # series that had ended by the first cutoff
 
 
-def split(panel: Panel, protocol: Protocol) -> Split:
-    """Cut the panel into the windows to forecast."""
-    # A shorter horizon keeps a competition's own origin; a longer one has to move it back.
-    held_out = np.maximum(panel.horizons, protocol.horizon or 0)
-    rule = cutoffs.EACH if protocol.windows else protocol.cutoff
-    last, cutoff = cutoffs.last_origins(panel, _are_targets(panel, protocol), held_out, rule)
-    if protocol.limit:
-        # Take series from each group in turn, so that a small run includes every group.
-        turn = np.arange(len(panel)) - np.searchsorted(panel.group_codes, panel.group_codes)
-        chosen = np.sort(np.lexsort((turn, last >= panel.lengths))[: protocol.limit])
-        panel, last = panel.take(chosen), last[chosen]
-    if protocol.targets:  # the other series of their groups stay, as predictors
-        codes = panel.group_codes[_are_targets(panel, protocol)]
-        chosen = np.flatnonzero(np.isin(panel.group_codes, codes))
-        panel, last = panel.take(chosen), last[chosen]
+def groups_under(panel: Panel, protocol: Protocol) -> tuple[Group, ...]:
     groups = tuple(
         replace(
             g,
@@ -163,7 +165,25 @@ def split(panel: Panel, protocol: Protocol) -> Split:
             if horizon
             else f"{panel.name} has no test part of its own. Give its length with --horizon."
         )
-    panel = replace(panel, groups=groups)
+    return groups
+
+
+def split(panel: Panel, protocol: Protocol) -> Split:
+    """Cut the panel into the windows to forecast."""
+    # A shorter horizon keeps a competition's own origin; a longer one has to move it back.
+    held_out = np.maximum(panel.horizons, protocol.horizon or 0)
+    rule = cutoffs.EACH if protocol.windows else protocol.cutoff
+    last, cutoff = cutoffs.last_origins(panel, protocol.are_targets(panel), held_out, rule)
+    if protocol.limit:
+        # Take series from each group in turn, so that a small run includes every group.
+        turn = np.arange(len(panel)) - np.searchsorted(panel.group_codes, panel.group_codes)
+        chosen = np.sort(np.lexsort((turn, last >= panel.lengths))[: protocol.limit])
+        panel, last = panel.take(chosen), last[chosen]
+    if protocol.targets:  # the other series of their groups stay, as predictors
+        codes = panel.group_codes[protocol.are_targets(panel)]
+        chosen = np.flatnonzero(np.isin(panel.group_codes, codes))
+        panel, last = panel.take(chosen), last[chosen]
+    panel = replace(panel, groups=groups_under(panel, protocol))
     horizons = panel.horizons
     count = protocol.origins or 1
     strides = np.full_like(horizons, protocol.stride) if protocol.stride else horizons
@@ -174,7 +194,7 @@ def split(panel: Panel, protocol: Protocol) -> Split:
         panel = panel.take(np.arange(len(panel)), first.clip(0, panel.lengths))
         last = first - horizons
 
-    scored, lengths = _are_targets(panel, protocol), panel.lengths
+    scored, lengths = protocol.are_targets(panel), panel.lengths
     ended = scored & (last - (count - 1) * strides >= lengths)
     scored &= ~ended
     if (short := scored & (last + horizons > lengths)).any():  # its last actuals are missing
@@ -218,9 +238,3 @@ def split(panel: Panel, protocol: Protocol) -> Split:
         )
     windows = windows if usable.all() else windows.only(usable)
     return Split(windows, dict(+left_out), cutoff, int(ended.sum()))
-
-
-def _are_targets(panel: Panel, protocol: Protocol) -> Bools:
-    if not protocol.targets:
-        return np.ones(len(panel), dtype=bool)
-    return pc.is_in(panel.ids, pa.array(protocol.targets)).to_numpy(zero_copy_only=False)

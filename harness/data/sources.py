@@ -31,6 +31,11 @@ def load(data: Any, reading: dict[str, Any]) -> Panel:
     return found if isinstance(found, Panel) else readers.read(found, options)
 
 
+def is_named(data: Any) -> bool:
+    """Whether it is a competition or a card, which say themselves how they are read."""
+    return isinstance(_find(data), str | Card)
+
+
 def remotes(data: Any, entrants: bool = True) -> list[Remote]:
     """List the files that a run on `data` may download."""
     found = _find(data)

@@ -7,6 +7,7 @@ k steps before that series' last origin. The test part after the last origin is 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,36 +16,52 @@ from harness.data.panel import Panel
 from harness.data.windows import Windows
 
 
-def moments(windows: Windows, rows: Ints) -> Iterator[Ints]:
+class Moment(NamedTuple):
+    """The forecasts of one moment may all see the same."""
+
+    group: int
+    tick: int  # the cutoff or, if not `by_time`, its distance from each series' last origin
+    span: int  # the most values that they see of a series, or 0 for all
+    by_time: bool
+
+
+def moments(windows: Windows, rows: Ints, by_time: bool | None = None) -> Iterator[Ints]:
     """Split the rows into sets whose forecasts may see the same data."""
+    by_time = windows.panel.has_times if by_time is None else by_time
     spans = np.zeros_like(rows) if windows.spans is None else windows.spans[rows]
-    keys = np.stack([spans, _ticks(windows, rows), windows.group_codes[rows]])
+    keys = np.stack([spans, ticks(windows, rows, by_time), windows.group_codes[rows]])
     order = np.lexsort(keys)
     if len(rows):
         yield from np.split(rows[order], 1 + np.flatnonzero(np.diff(keys[:, order]).any(axis=0)))
 
 
+def moment_of(windows: Windows, row: int, by_time: bool) -> Moment:
+    [tick] = ticks(windows, np.array([row]), by_time)
+    span = 0 if windows.spans is None else windows.spans[row]
+    return Moment(int(windows.group_codes[row]), int(tick), int(span), by_time)
+
+
 def seen_from(windows: Windows, row: int) -> Windows:
     """Return what the forecast at `row` may see: one window per visible series, its own too."""
-    panel = windows.panel
-    ends = windows.ends
-    [tick] = _ticks(windows, np.array([row]))
-    code = windows.group_codes[row]
+    return seen_at(windows, moment_of(windows, row, windows.panel.has_times))
+
+
+def seen_at(windows: Windows, moment: Moment) -> Windows:
+    panel, ends, (code, tick, span, by_time) = windows.panel, windows.ends, moment
     series = np.arange(*np.searchsorted(panel.group_codes, [code, code + 1]))
-    if panel.has_times:
+    if by_time:
         reach = (tick - panel.starts[series]) // panel.calendars[code].step + 1
     else:
         reach = ends[series] + tick
     origins = np.clip(reach, 0, ends[series])
-    spans = None if windows.spans is None else (windows.spans[row] - (reach - origins)).clip(0)
+    spans = (span - (reach - origins)).clip(0) if span else None
     seen = replace(windows, series=series, origins=origins, numbers=origins * 0 + 1, spans=spans)
     return seen.only(seen.observed[0] > 0)
 
 
-def _ticks(windows: Windows, rows: Ints) -> Ints:
-    """Return each cutoff as a tick. Without times, count from the series' last origin."""
+def ticks(windows: Windows, rows: Ints, by_time: bool) -> Ints:
     panel, series, origins = windows.panel, windows.series[rows], windows.origins[rows]
-    if not panel.has_times:
+    if not by_time:
         return origins - windows.ends[series]
     steps = np.array([calendar.step for calendar in panel.calendars])[panel.group_codes[series]]
     return panel.starts[series] + (origins - 1) * steps

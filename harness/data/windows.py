@@ -50,7 +50,7 @@ class Windows:
         """Where each test part starts in the panel's values."""
         return self.panel.offsets[self.series] + self.origins
 
-    def only(self, kept: Bools) -> Windows:
+    def only(self, kept: Bools | Ints) -> Windows:
         return replace(
             self,
             series=self.series[kept],

@@ -18,11 +18,16 @@ def cut(windows: Windows, rows: Ints, methods: Sequence[Method], seed: int) -> R
     panel, code = windows.panel, windows.group_codes[rows[0]]
     parts = [part for method in methods for part in method.family()]
     values, offsets = windows.histories(rows)
-    times = covariates = None
+    times = later_times = covariates = None
     if any(part.dated or "times" in part.supplied for part in parts):
         lengths = windows.lengths[rows]
         positions = ranges(windows.origins[rows] - lengths, lengths)
         times = Ragged(panel.stamps(code, windows.series[rows].repeat(lengths), positions), offsets)
+        steps = np.full_like(lengths, panel.groups[code].horizon)
+        ahead = panel.stamps(
+            code, windows.series[rows].repeat(steps), ranges(windows.origins[rows], steps)
+        )
+        later_times = Ragged(ahead, offsets_of(steps))
     predictors = _predictors(windows, code, parts)
     if (len(predictors) or panel.covariates.names) and any(
         "covariates" in p.supplied for p in parts
@@ -38,21 +43,21 @@ def cut(windows: Windows, rows: Ints, methods: Sequence[Method], seed: int) -> R
         np.array(windows.levels),
         seed,
         times=times,
+        later_times=later_times,
         covariates=covariates,
         n_predictors=max(len(predictors) - 1, 0),
         slots=_slots(windows, rows, code),
     )
 
 
-def _slots(windows: Windows, rows: Ints, code: int) -> Ragged | None:
-    """Only a cycle of weekdays can be put out of step: a holiday holds a whole cycle of hours."""
+def _slots(windows: Windows, rows: Ints, code: int) -> list[Ints] | None:
     panel = windows.panel
     calendar, group = panel.calendars[code], panel.groups[code]
-    if calendar.open is None or calendar.unit != "day" or group.period != calendar.period:
+    if calendar.opening is None or not 1 < group.period == calendar.period:
         return None
-    counts = windows.lengths[rows] + group.horizon
-    firsts = panel.starts[windows.series[rows]] + windows.origins[rows] - windows.lengths[rows]
-    return Ragged(calendar.with_closed(ranges(firsts, counts)), offsets_of(counts))
+    lengths = windows.lengths[rows]
+    starts = panel.starts[windows.series[rows]] + (windows.origins[rows] - lengths) * calendar.step
+    return list(map(calendar.slots, starts, lengths + group.horizon, strict=True))
 
 
 def sizes(windows: Windows, code: int, methods: Sequence[Method]) -> tuple[int, int]:

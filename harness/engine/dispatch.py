@@ -1,8 +1,10 @@
 """The driver's loop: find what the store lacks, keep the workers fed, and store what comes back."""
 
+import itertools
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,12 +12,14 @@ from harness.arrays import Floats, Ints
 from harness.contract.forecast import PROBES, Forecasts, Status
 from harness.contract.method import Method
 from harness.data import visibility
+from harness.data.visibility import Moment
 from harness.data.windows import Windows
 from harness.engine import cutting
 from harness.engine.members import Keyed, Needs, Supply
 from harness.engine.planner import Plan, Planner
 from harness.engine.session import Session
-from harness.engine.workers.chunk import Chunk, Reply
+from harness.engine.training import Fit, Schedule
+from harness.engine.workers.chunk import Chunk, Pickle, Reply
 from harness.store.keys import keys_of, windows_at
 from harness.store.settling import settle
 from harness.store.store import Store
@@ -23,6 +27,12 @@ from harness.store.store import Store
 # A chunk that takes this many times longer than intended hands back what it has.
 _PATIENCE = 5.0
 _OUTPUT_SHOWN = 600
+_SLOW_FIT = "Training took too long. Raise --fit-timeout, which by default equals --timeout."
+
+
+def _name(moment: Moment) -> str:
+    """Of a model in the store."""
+    return f"fit_{moment.group}_{moment.tick}_{moment.span}".replace("-", "m")
 
 
 @dataclass
@@ -33,12 +43,15 @@ class Job:
     store: Store
     windows: Windows
     methods: Mapping[str, Method]  # by label
+    schedule: Schedule
+    _models: dict[tuple[str, int], Pickle] = field(default_factory=dict)  # by label and group
     _supplies: dict[str, Supply] = field(default_factory=dict)  # by a combination's label
     _member_seconds: dict[str, Floats] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.status = {label: self.store.read(label, self.windows).status for label in self.methods}
         self._for_members = self.windows is not self.store.windows
+        self._since_refit = self.schedule.values_since_refit(self.windows)
 
     def complete(self) -> None:
         """Make every forecast that is pending, short of giving up.
@@ -51,7 +64,10 @@ class Job:
             for label, method in self.methods.items()
             if method.members and len(rows := np.flatnonzero(self.status[label] == Status.PENDING))
         }
-        needs = {method: Needs.of(method, self.windows, rows) for method, rows in pending.items()}
+        needs = {
+            method: Needs.of(method, self.windows, rows, self.schedule)
+            for method, rows in pending.items()
+        }
         now = self._make_members({m: need.now for m, need in needs.items()}, backtests=False)
         earlier = self._make_members({m: need.earlier for m, need in needs.items()}, backtests=True)
         for method, rows in pending.items():
@@ -77,7 +93,7 @@ class Job:
         for users, members in alike.items():
             keys = np.unique(np.concatenate([needs[user] for user in users]))
             windows = windows_at(keys, self.windows, () if backtests else self.windows.levels)
-            Job(self.session, self.store, windows, members).complete()
+            Job(self.session, self.store, windows, members, self.schedule).complete()
             for label, member in members.items():
                 found = self.store.read(label, windows)
                 found = found if backtests else settle(found, windows, member.panel)
@@ -88,50 +104,141 @@ class Job:
         self.status[label][rows] = forecasts.status
         self.store.add(label, self.windows, rows, forecasts)
 
+    def _train(self, methods: Sequence[Method]) -> None:
+        waiting = deque(
+            Fit(label, moment, rows)
+            for label in (method.label for method in methods if method.trained)
+            for moment, rows in self.schedule.split(
+                self.windows, np.flatnonzero(self.status[label] == Status.PENDING)
+            )
+            if not self.store.has_model(label, _name(moment))
+        )
+        done: list[Status] = []
+
+        def next_chunk(slots: int, with_gpus: bool) -> tuple[Fit, Chunk] | None:
+            if not waiting:
+                return None
+            method, windows = (
+                self.methods[(fit := waiting.popleft()).label],
+                self.schedule.training_set(fit.moment),
+            )
+            chunk = self._chunk(
+                windows, np.arange(len(windows)), {fit.label: np.zeros(1, np.int64)}, 0
+            )
+            timeout = self.session.resources.fit_timeout or chunk.timeout
+            # Our own fits use one thread, so they are as well shared out as any other work.
+            fits = 2**31 if method.built_in else self.schedule.count
+            return fit, replace(chunk, fits=fits, timeout=timeout)
+
+        def record(fit: Fit, reply: Reply) -> None:
+            if fit.label in reply.answers:
+                done.append(self._record_fit(fit, reply))
+            else:  # its worker was lost
+                waiting.append(fit)
+
+        def report(slots: int) -> None:
+            self.session.progress.update(len(done), sum(s >= Status.ERROR for s in done), None)
+
+        if waiting:
+            self.session.runner.capacity()
+            with self.session.progress.counting(len(waiting), "fits"):
+                self.session.pump(next_chunk, record, report)
+
+    def _record_fit(self, fit: Fit, reply: Reply) -> Status:
+        outcome, files_read, model = reply.answers[fit.label]
+        status, seconds = Status(outcome.status[0]), float(outcome.cpu_seconds[0])
+        self.session.cpu_seconds += seconds
+        self.store.note_files(fit.label, files_read)
+        self._show_output(reply)
+        if status == Status.OK:
+            group = self.windows.panel.groups[fit.moment.group].name
+            about = {"group": group, "tick": fit.moment.tick, "cpu_seconds": seconds}
+            self.store.add_model(fit.label, _name(fit.moment), model, about)
+            return status
+        note = outcome.notes[0]
+        if status != Status.NOT_ENTERED:
+            note = _SLOW_FIT if status == Status.TIMEOUT else f"Training failed:\n{note}"
+            self._show_failure(fit.label, fit.rows[0], note)
+        self._add(
+            fit.label,
+            fit.rows,
+            Forecasts.blank((len(fit.rows), *self.windows.shape[1:]), status, note),
+        )
+        return status
+
     def _feed(self, methods: Sequence[Method]) -> None:
-        session, planner, failed = self.session, Planner(self.windows, methods, self.status), 0
-        in_flight: dict[int, Plan] = {}
         with ExitStack() as stack:
             stack.callback(self.store.parts.flush)
-            if planner.total:
-                session.runner.capacity()  # refuses a missing cluster before the count starts
-                noun = "forecasts by members" if self._for_members else "forecasts"
-                stack.enter_context(session.progress.counting(planner.total, noun))
-            while planner.remaining:
-                runner = session.runner
-                slots, most = runner.capacity()
-                while len(in_flight) < most and (plan := planner.next(slots)):
-                    in_flight[ticket := next(session.tickets)] = plan
-                    runner.submit(ticket, self._chunk(plan, backwards=ticket % 2 == 1))
-                for ticket, reply in runner.collect():
-                    failed += self._record(planner, in_flight.pop(ticket), reply)
-                self.store.parts.flush_if_due()
-                left = planner.seconds_left()
-                done = planner.total - planner.remaining
-                session.progress.update(done, failed, left and left / slots)
+            self._train(methods)
+            planner, failures = Planner(self.windows, methods, self.status, self._since_refit), [0]
+            if not planner.total:
+                return
+            session = self.session
+            session.runner.capacity()  # refuses a missing cluster before the count starts
+            noun = "forecasts by members" if self._for_members else "forecasts"
+            stack.enter_context(session.progress.counting(planner.total, noun))
+            turns = itertools.cycle((False, True))
 
-    def _chunk(self, plan: Plan, backwards: bool) -> Chunk:
+            def next_chunk(slots: int, with_gpus: bool) -> tuple[Plan, Chunk] | None:
+                plan = planner.next(slots, with_gpus)
+                return (plan, self._planned(plan, backwards=next(turns))) if plan else None
+
+            def record(plan: Plan, reply: Reply) -> None:
+                failures[0] += self._record(planner, plan, reply)
+
+            def report(slots: int) -> None:
+                self.store.parts.flush_if_due()
+                left, done = planner.seconds_left(), planner.total - planner.remaining
+                session.progress.update(done, failures[0], left and left / slots)
+
+            self.session.pump(next_chunk, record, report)
+
+    def _planned(self, plan: Plan, backwards: bool) -> Chunk:
         # Workers that begin with different methods compile their kernels side by side.
         targets = dict(reversed(plan.targets.items())) if backwards else plan.targets
-        windows, rows, methods = self.windows, plan.rows, [self.methods[label] for label in targets]
-        if methods[0].pools:
+        windows, rows, method = self.windows, plan.rows, self.methods[next(iter(targets))]
+        if method.pools:
             windows = visibility.seen_from(self.windows, rows[0])
             places = np.searchsorted(windows.series, self.windows.series[rows])
             targets = {label: places[own] for label, own in targets.items()}
             rows = np.arange(len(windows))
+        elif method.updates and (since := self._since_refit[rows]).any():
+            # States are updated from the start of the history that the estimates came from.
+            windows = windows.only(rows)
+            windows = replace(
+                windows, spans=None if windows.spans is None else windows.spans + since
+            )
+            chunk = self._chunk(windows, np.arange(len(rows)), targets, plan.seconds)
+            return replace(chunk, request=chunk.request._replace(since_refit=since.tolist()))
+        chunk = self._chunk(windows, rows, targets, plan.seconds)
+        return replace(chunk, model=self._model(method.label, rows)) if method.trained else chunk
+
+    def _model(self, label: str, rows: Ints) -> Pickle:
+        [(moment, _)] = self.schedule.split(self.windows, rows)
+        path = self.store.model_path(label, _name(moment))
+        key = f"{path.parent.name}-{path.stem}"
+        if getattr(self._models.get((label, moment.group)), "key", None) != key:
+            self._models[label, moment.group] = Pickle(moment.group, key, path.read_bytes())
+        return self._models[label, moment.group]
+
+    def _chunk(
+        self, windows: Windows, rows: Ints, targets: dict[str, Ints], seconds: float
+    ) -> Chunk:
+        methods = [self.methods[label] for label in targets]
         return Chunk(
             cutting.cut(windows, rows, methods, self.store.snapshot.manifest.protocol.seed),
             targets,
             {m.label: self._supplies[m.label].members(windows, rows) for m in methods if m.members},
-            max(_PATIENCE * plan.seconds, 2.0),
+            max(_PATIENCE * seconds, 2.0),
             self.session.resources.timeout,
             self.session.token,
+            methods[0].gpus,
         )
 
     def _record(self, planner: Planner, plan: Plan, reply: Reply) -> int:
         """Returns the number of failures."""
         failures, say = 0, self.session.progress.say
-        for label, (forecasts, files_read) in reply.answers.items():
+        for label, (forecasts, files_read, _) in reply.answers.items():
             done = np.flatnonzero(forecasts.status != Status.PENDING)
             rows, forecasts = plan.rows[plan.targets[label][done]], forecasts[done]
             self.session.cpu_seconds += forecasts.cpu_seconds.sum()
@@ -148,13 +255,16 @@ class Job:
                 group = plan.lane.group.name
                 say(f"Giving up {label} on {group}: it failed on all {PROBES} series tried.")
         planner.finish(plan)
+        self._show_output(reply)
+        return failures
+
+    def _show_output(self, reply: Reply) -> None:
         if reply.output.strip():
-            say(
+            self.session.progress.say(
                 f"A method printed:\n{reply.output[:_OUTPUT_SHOWN].rstrip()}\n"
                 "No more is shown; --workers 0 shows everything.",
                 once="output",
             )
-        return failures
 
     def _show_failure(self, label: str, row: int, message: str) -> None:
         where = f"{label} failed on series {self.windows.ids[row]}"

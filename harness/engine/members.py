@@ -14,6 +14,7 @@ from harness.contract.inputs import Members
 from harness.contract.method import Method
 from harness.data import visibility
 from harness.data.windows import Windows
+from harness.engine.training import Schedule
 from harness.store.keys import earlier_keys, keys_of, match, windows_at
 
 
@@ -24,15 +25,19 @@ class Needs(NamedTuple):
     earlier: Ints
 
     @classmethod
-    def of(cls, method: Method, windows: Windows, rows: Ints) -> Needs:
+    def of(cls, method: Method, windows: Windows, rows: Ints, schedule: Schedule) -> Needs:
         now, earlier = [], []
-        by_group = np.split(rows, 1 + np.flatnonzero(np.diff(windows.group_codes[rows])))
-        for moment in visibility.moments(windows, rows) if method.panel else by_group:
-            seen = visibility.seen_from(windows, moment[0]) if method.pools else windows
-            own = slice(None) if method.pools else moment
-            horizon = windows.panel.groups[windows.group_codes[moment[0]]].horizon
-            now.append(keys_of(seen, own))
-            earlier.append(np.unique(earlier_keys(seen, own, method.backtest_lags(horizon))))
+        if method.pools:
+            parts = [visibility.seen_from(windows, m[0]) for m in visibility.moments(windows, rows)]
+        else:
+            codes = windows.group_codes[rows]
+            parts = [windows.only(rows[codes == code]) for code in np.unique(codes)]
+        if method.trained:
+            parts += [schedule.training_set(moment) for moment, _ in schedule.split(windows, rows)]
+        for part in parts:
+            lags = method.backtest_lags(windows.panel.groups[part.group_codes[0]].horizon)
+            now.append(keys_of(part))
+            earlier.append(np.unique(earlier_keys(part, slice(None), lags)))
         return cls(np.unique(np.concatenate(now)), np.unique(np.concatenate(earlier)))
 
 

@@ -21,19 +21,18 @@ _LEAST_SECONDS = 0.05
 _CHUNK_VALUES = 900_000
 # A few timings say little, so a chunk is at most this many times the windows timed so far.
 _GROWTH = 16
-# This size does not follow timings, because a network's output may vary with its batch.
-BATCH = 64
 
 
 @dataclass
 class Lane:
-    """The work in one group: of all the methods that take one series, or of one panel method."""
+    """The work in one group: of one panel method, or of methods that take one series alike."""
 
     group: Group
     rows: slice
     pending: dict[str, int]  # by label, the number of windows without a status
     is_panel: bool
     sizes: tuple[int, int]
+    gpus: int
     # The windows that are tried first. They are fixed, so giving up does not depend on timing.
     probes: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     first: deque[Ints] = field(default_factory=deque)  # the probes, or a panel method's calls
@@ -55,17 +54,28 @@ class Plan:
 
 class Planner:
     def __init__(
-        self, windows: Windows, methods: Sequence[Method], status: dict[str, NDArray[np.int8]]
+        self,
+        windows: Windows,
+        methods: Sequence[Method],
+        status: dict[str, NDArray[np.int8]],
+        since_refit: Ints,
     ) -> None:
         """`status` holds, by label, the state of each window. The caller keeps it up to date."""
         self._windows, self._status = windows, status
         self._lanes: list[Lane] = []
+        single: dict[tuple[int, bool], list[Method]] = {}
+        for method in (method for method in methods if not method.panel):
+            single.setdefault((method.gpus, method.updates and bool(since_refit.any())), []).append(
+                method
+            )
         for group, rows in windows.by_group():
             for method in methods:
                 if method.panel:
-                    self._plan_calls(self._add_lane(group, rows, [method]), method.batch)
-            if single := [method for method in methods if not method.panel]:
-                self._plan_series(self._add_lane(group, rows, single))
+                    self._plan_calls(self._add_lane(group, rows, [method]), method)
+            for (_, updates), alike in single.items():
+                # Windows that share their estimates go side by side, to be estimated only once.
+                lengths = (windows.origins - since_refit if updates else windows.lengths)[rows]
+                self._plan_series(self._add_lane(group, rows, alike), lengths)
         self.total = self.remaining
 
     @property
@@ -79,13 +89,13 @@ class Planner:
             return None
         return sum(n * lane.cost[label] for lane, label, n in left)
 
-    def next(self, slots: int) -> Plan | None:
+    def next(self, slots: int, with_gpus: bool) -> Plan | None:
         """More work, or None if there is none until some comes back."""
         # Large clusters get longer chunks, to spare the driver; the last ones are short, so that
         # all workers finish together.
         seconds = max(_CHUNK_SECONDS, slots / 25)
         seconds = max(min(seconds, (self.seconds_left() or np.inf) / (4 * slots)), _LEAST_SECONDS)
-        while choice := self._choose():
+        while choice := self._choose([lane for lane in self._lanes if with_gpus or not lane.gpus]):
             lane, queue = choice
             rows = queue.popleft() if lane.is_panel else self._take(lane, queue, seconds)
             targets = {
@@ -117,18 +127,19 @@ class Planner:
             m.label: int((self._status[m.label][rows] == Status.PENDING).sum()) for m in methods
         }
         sizes = cutting.sizes(self._windows, self._windows.group_codes[rows.start], methods)
-        self._lanes.append(Lane(group, rows, pending, methods[0].panel, sizes))
+        self._lanes.append(Lane(group, rows, pending, methods[0].panel, sizes, methods[0].gpus))
         return self._lanes[-1]
 
-    def _plan_calls(self, lane: Lane, batch: bool) -> None:
+    def _plan_calls(self, lane: Lane, method: Method) -> None:
         """One call for all the windows that may see the same."""
         for rows in visibility.moments(self._windows, np.arange(lane.rows.start, lane.rows.stop)):
-            for part in np.split(rows, range(BATCH, len(rows), BATCH)) if batch else [rows]:
+            size = method.batch_size if method.batch else len(rows)
+            for part in np.split(rows, range(size, len(rows), size)):
                 self._queue(lane, lane.first, part)
         lane.first.reverse()
 
-    def _plan_series(self, lane: Lane) -> None:
-        order = lane.rows.start + np.argsort(-self._windows.lengths[lane.rows], kind="stable")
+    def _plan_series(self, lane: Lane, lengths: Ints) -> None:
+        order = lane.rows.start + np.argsort(-lengths, kind="stable")
         sample = np.unique(np.linspace(0, len(order) - 1, PROBES).round().astype(np.int64))
         lane.probes = order[sample]
         self._queue(lane, lane.first, lane.probes)
@@ -154,17 +165,15 @@ class Planner:
                 return True
         return False
 
-    def _choose(self) -> tuple[Lane, deque[Ints]] | None:
+    def _choose(self, lanes: Sequence[Lane]) -> tuple[Lane, deque[Ints]] | None:
         """Panels and probes first, evenly among the groups; then the longest series left."""
-        if probing := [lane for lane in self._lanes if lane.first]:
-            lane = max(probing, key=lambda lane: len(lane.first[0]))
+        if probing := [lane for lane in lanes if lane.first]:
+            lane = max(probing, key=lambda lane: (lane.gpus, len(lane.first[0])))
             return lane, lane.first
-        ready = [
-            lane for lane in self._lanes if lane.rest and len(lane.proven) == len(lane.pending)
-        ]
+        ready = [lane for lane in lanes if lane.rest and len(lane.proven) == len(lane.pending)]
         if not ready:
             return None
-        lane = max(ready, key=lambda lane: self._windows.lengths[lane.rest[0][0]])
+        lane = max(ready, key=lambda lane: (lane.gpus, self._windows.lengths[lane.rest[0][0]]))
         return lane, lane.rest
 
     def _take(self, lane: Lane, queue: deque[Ints], seconds: float) -> Ints:

@@ -13,7 +13,7 @@ import numpy as np
 lazy import pandas as pd
 lazy from sklearn.base import clone
 
-from harness.arrays import Floats, Ints
+from harness.arrays import Floats
 from harness.contract import parameters
 from harness.contract.forecast import Forecast
 from harness.contract.inputs import Covariates
@@ -37,9 +37,9 @@ def adapt(model: Any) -> Method | None:
         alias = vars(model).get("alias")
         usual = _parameters(kind).get("alias")
         own = alias if usual and usual.default not in (alias, None) else None
-        return _method(_statsforecast, [model], own or _describe(model))
+        return as_method(_statsforecast, [model], own or describe(model))
     if "sktime" in libraries and hasattr(kind, "predict_quantiles"):
-        return _method(_sktime, [model], _describe(model))
+        return as_method(_sktime, [model], describe(model))
     if hasattr(model, "fit") and hasattr(model, "predict"):
         return regression(model)
     return None
@@ -49,7 +49,8 @@ def same(a: object, b: object) -> bool:
     """Return whether two separately adapted methods wrap the same model."""
     functions = [getattr(entry, "function", None) for entry in (a, b)]
     if not all(
-        isinstance(f, functools.partial) and f.func.__module__ == __name__ for f in functions
+        isinstance(f, functools.partial) and f.func.__module__.startswith("harness.methods")
+        for f in functions
     ):
         return False
     first, second = (f.args for f in functions)  # type: ignore[union-attr]
@@ -84,21 +85,21 @@ def regression(
     options = {"grid": grid, "lags": lags, "folds": int(folds), "prepare": prepare}
     usual = inspect.signature(regression).parameters
     given = {key: value for key, value in options.items() if value != usual[key].default}
-    listed = [_describe(regressor), *(f"{key}={value!r}" for key, value in given.items())]
+    listed = [describe(regressor), *(f"{key}={value!r}" for key, value in given.items())]
     title = name or f"{strategy}({', '.join(listed)})"
     if strategy == "pooled":
         if given.keys() - {"lags"} or not isinstance(lags, int | None):
             raise HarnessError("The pooled strategy takes only lags, as one number.")
-        return _method(_pooled, [regressor, lags], title, panel=True)
+        return as_method(_Pooled, [regressor, lags], title, batch_size=pooling.BATCH)
     for setting in _learner(regressor, grid).settings(grid):
         try:
             _unfitted_copy(regressor, 0, **setting)
         except (ValueError, AttributeError) as error:
-            raise HarnessError(f"The grid does not suit {_describe(regressor)}: {error}") from error
-    return _method(_regress, [regressor, strategy, options], title, missing=True)
+            raise HarnessError(f"The grid does not suit {describe(regressor)}: {error}") from error
+    return as_method(_regress, [regressor, strategy, options], title, missing=True)
 
 
-def _method(adapter: Any, arguments: list[Any], title: str, **options: Any) -> Method:
+def as_method(adapter: Any, arguments: list[Any], title: str, **options: Any) -> Method:
     """The first of the `arguments` is the model."""
     title = own_name(title)
     declared = declare(functools.partial(adapter, *arguments), title, **options)
@@ -120,7 +121,7 @@ def _settings(model: Any) -> dict[str, Any]:
     }
 
 
-def _describe(model: Any) -> str:
+def describe(model: Any) -> str:
     """Name a model by its class and the parameters that differ from their defaults."""
     if isinstance(model, type):
         return f"{model.__name__}(period)" if _period_keyword(model) else model.__name__
@@ -141,7 +142,7 @@ def _describe(model: Any) -> str:
 
 def _text(value: Any) -> str:
     if type(value).__module__.startswith("statsforecast"):  # its repr shows only an alias
-        return _describe(value)
+        return describe(value)
     return re.sub(r" at 0x\w+", "", " ".join(repr(value).split()))
 
 
@@ -211,17 +212,13 @@ def _regress(
     return strategies.forecast(chosen, y, horizon, period, options["lags"], options["prepare"])
 
 
-def _pooled(
-    regressor: Any,
-    lags: int | None,
-    series: list[Floats],
-    horizon: int,
-    period: int,
-    targets: Ints,
-    rng: np.random.Generator,
-) -> Forecast:
-    regress = pooling.with_step_as_input(_unfitted_copy(regressor, 0), pooling.ROWS, rng)
-    return pooling.pool(regress, series, targets, horizon, period, lags, pooling.ROWS, rng)
+class _Pooled(pooling.Pooled):
+    def __init__(self, regressor: Any, lags: int | None) -> None:
+        super().__init__(lags)
+        self.regressor = _unfitted_copy(regressor, 0)
+
+    def regress(self, inputs: Floats, ahead: Floats, rng: np.random.Generator) -> pooling.Predict:
+        return pooling.with_step_as_input(self.regressor, inputs, ahead, self.rows, rng)
 
 
 def _parameters(kind: type) -> Mapping[str, inspect.Parameter]:

@@ -109,7 +109,7 @@ def _row_names(
     wanted = [find_label(text, everyone, "method of these runs:") for text in methods] or everyone
     codes = [
         {
-            label: run.manifest.methods[label].code
+            label: (run.manifest.methods[label].code, run.manifest.methods[label].spec)
             for label in wanted
             if label in run.manifest.entered
         }

@@ -54,7 +54,6 @@ def to_fev(snapshot: Snapshot, labels: Sequence[str]) -> pd.DataFrame:
             "num_forecasts": rows.stop - rows.start,
             "dataset_fingerprint": manifest.data.fingerprint,
             "trained_on_this_dataset": False,
-            "training_time_s": None,
             "fev_version": "0.10.0",  # whose layout this is
         }
         for i, row in enumerate(leaderboard.summarise(scores, rows, columns)):
@@ -63,7 +62,9 @@ def to_fev(snapshot: Snapshot, labels: Sequence[str]) -> pd.DataFrame:
             record = manifest.methods[row["method"]]
             seconds = None if record.source else record.cpu_seconds[group.name]
             values = {theirs: row[ours] * factor for ours, theirs, factor in metrics}
-            results = {"test_error": row["mase"], "inference_time_s": seconds, **values}
+            training = record.fit_seconds(group.name) if record.trained else None
+            times = {"training_time_s": training, "inference_time_s": seconds}
+            results = {"test_error": row["mase"], **times, **values}
             summaries.append({"model_name": row["method"], **task, **results})
     return pd.DataFrame(summaries)
 

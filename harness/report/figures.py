@@ -21,9 +21,9 @@ STYLE: dict[Any, Any] = {
     "text.usetex": False,
     "legend.frameon": False,
 }
-_BLUE, _GREY, _INK = "#0072b2", "#a8a8a8", "#222222"
+_BLUE, _GREY, INK = "#0072b2", "#a8a8a8", "#222222"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = (_BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+COLOURS = (_BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _LONGEST_LABEL = 44
 _BESIDE: Any = "outside right upper"
 
@@ -35,7 +35,7 @@ class Example(NamedTuple):
     paths: Sequence[tuple[int, Floats]]  # origins, and their forecasts and quantiles by step
 
 
-def _short(label: str) -> str:
+def short(label: str) -> str:
     return label if len(label) <= _LONGEST_LABEL else f"{label[:26]}...{label[-15:]}"
 
 
@@ -53,7 +53,7 @@ def _line(axes: Any, origin: int, values: Floats, **style: Any) -> Any:
 def _by_method(names: Sequence[str]) -> tuple[Figure, Any]:
     """Axes with a line for each method, the first on top."""
     figure, axes = _figure(7.5, 0.9 + 0.19 * len(names))
-    axes.set_yticks(range(len(names)), map(_short, names))
+    axes.set_yticks(range(len(names)), map(short, names))
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.grid(axis="y", color="#eeeeee")
     axes.set_axisbelow(True)
@@ -75,10 +75,10 @@ def by_step(curves: Mapping[str, Floats], metric: str) -> Figure:
     """The first few in colour, and the rest in grey."""
     (figure, axes), handles = _figure(7.5, 3.8), []
     for place, values in enumerate(curves.values()):
-        leading = place < len(_COLOURS)
-        colour, width = (_COLOURS[place], 1.6) if leading else ("#d0d0d0", 0.7)
+        leading = place < len(COLOURS)
+        colour, width = (COLOURS[place], 1.6) if leading else ("#d0d0d0", 0.7)
         handles += _line(axes, 0, values, color=colour, linewidth=width, zorder=2 + leading)
-    names = [*map(_short, list(curves)[: len(_COLOURS)]), f"{len(curves) - len(_COLOURS)} others"]
+    names = [*map(short, list(curves)[: len(COLOURS)]), f"{len(curves) - len(COLOURS)} others"]
     figure.legend(handles[: len(names)], names[: len(handles)], loc=_BESIDE)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="steps ahead", ylabel=metric)
@@ -100,7 +100,7 @@ def against_time(
     ]
     for place, point in enumerate(zip(seconds, scores, strict=True), start=1):
         axes.annotate(str(place), point, xytext=(4, 2), textcoords="offset points", fontsize=8)
-    names = [f"{i} {_short(name)}" for i, name in enumerate(scores.index, 1)]
+    names = [f"{i} {short(name)}" for i, name in enumerate(scores.index, 1)]
     figure.legend(points, names, loc=_BESIDE, labelspacing=0.3, fontsize=8)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
@@ -116,7 +116,7 @@ def pairwise(wins: pd.DataFrame) -> Figure:
         100 * wins, cmap="RdBu", vmin=20, vmax=80, interpolation="none", aspect="auto"
     )
     axes.set_yticks(
-        range(count), [f"{_short(name)}  {i}" for i, name in enumerate(wins.index, 1)], fontsize=8
+        range(count), [f"{short(name)}  {i}" for i, name in enumerate(wins.index, 1)], fontsize=8
     )
     axes.set_xticks(range(count), map(str, range(1, count + 1)), fontsize=7)
     figure.colorbar(
@@ -129,7 +129,7 @@ def coverage(observed: pd.DataFrame) -> Figure:
     """`observed` has a row per method, and a column per nominal percentage."""
     figure, axes = _by_method(list(observed.index))
     for place, nominal in enumerate(observed):
-        colour = _COLOURS[place % len(_COLOURS)]
+        colour = COLOURS[place % len(COLOURS)]
         axes.axvline(nominal, color=colour, linewidth=1, linestyle="--")
         label = f"{nominal:g}% interval"
         axes.scatter(observed[nominal], range(len(observed)), s=18, color=colour, label=label)
@@ -145,7 +145,7 @@ def examples(panels: Sequence[Example]) -> Figure:
     for axes, example in zip(
         figure.subplots(1, len(panels), gridspec_kw=grid, squeeze=False)[0], panels, strict=True
     ):
-        axes.plot(example.time, example.values, color=_INK, linewidth=0.9)
+        axes.plot(example.time, example.values, color=INK, linewidth=0.9)
         for origin, forecast in example.paths:
             steps = origin + np.arange(1, len(forecast) + 1)
             if len(example.paths) == 1 and forecast.shape[1] > 2:

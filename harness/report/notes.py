@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from harness.contract.registry import METHODS
 from harness.data.outside import COMPETITION
+from harness.data.panel import ALL
 from harness.errors import plural, some
 from harness.scoring.overrides import OVERRIDES
 from harness.store.manifest import Manifest, Record
@@ -27,6 +28,10 @@ def title(manifest: Manifest) -> str:
         parts.append(f"fixed window of {protocol.window:,}")
     if protocol.quantiles:
         parts.append(f"quantiles {', '.join(map(str, protocol.quantiles))}")
+    if protocol.refit:
+        parts.append(f"refitted every {plural(protocol.refit, 'origin')}")
+    if protocol.train_on:
+        parts.append(f"trained on {protocol.train_on.rpartition(' ')[0]}")
     if protocol.seed:
         parts.append(f"seed {protocol.seed}")
     if overrides := manifest.scoring.overrides:
@@ -42,7 +47,9 @@ def marks(manifest: Manifest) -> str:
 
 def sees_other_series(manifest: Manifest, label: str) -> bool:
     """Whether a method learns across series, with no times to keep it from their future."""
-    return bool(manifest.methods[label].pools and not manifest.data.has_times)
+    record, data = manifest.methods[label], manifest.data
+    by_position = record.trained and data.has_split and not manifest.protocol.targets
+    return record.pools and (by_position or not data.has_times)
 
 
 def about_cutoff(cutoff: str, n_context: int) -> str:
@@ -71,8 +78,8 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
     ]
     if any(sees_other_series(manifest, label) for label in labels):
         notes.append(
-            "[panel] methods saw the training part of every series in the group. With no dates to "
-            "go by, that may overlap another series' test period, as it did for a competition's "
+            "[panel] methods saw the training part of every series in the group. That may "
+            "overlap another series' test period, as it did for a competition's "
             "entrants."
         )
     if {"msis", "coverage"} & set(metrics):
@@ -85,6 +92,7 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
             f"alone for {', '.join(filled)}."
         )
     for record in records:
+        notes += _about_training(record, manifest.protocol.refit)
         notes += _about(record, scoring.on_failure)
     versions: dict[str, dict[str | None, str]] = {}
     for record in records:
@@ -105,6 +113,25 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
     baseline = manifest.methods["naive2"]
     if baseline.failures and "naive2" not in labels:
         notes += [f"OWA needs naive2, and {note}" for note in _about(baseline, scoring.on_failure)]
+    return notes
+
+
+def _about_training(record: Record, refit: int | None) -> list[str]:
+    label = record.label
+    notes = [f"{label} is {record.spec}."] if record.spec else []
+    again = f"again every {plural(refit or 0, 'origin')}"
+    if record.fits:
+        when = (
+            f"before the earliest origin, and {again}"
+            if refit
+            else "once for each group, before the earliest origin"
+        )
+        notes.append(
+            f"{label} was trained {when}: {plural(len(record.fits), 'fit')}, "
+            f"which took {record.fit_seconds(ALL):.2f} of its CPU seconds."
+        )
+    if record.updates and refit:
+        notes.append(f"{label} was estimated {again}, and only its states were updated in between.")
     return notes
 
 
@@ -140,7 +167,7 @@ def _about(record: Record, on_failure: str | None) -> list[str]:
         notes.append(
             f"{label} failed on {_forecasts(count)} ({kinds}: "
             f"{some(record.failed_ids, record.failed_series or count)}); "
-            f"{effect}. First, on series {series}: {_gist(message)}"
+            f"{effect}. First, on series {series}: {gist(message)}"
         )
     return notes
 
@@ -149,7 +176,7 @@ def _has_parts(record: Record) -> bool:
     return "method" in record.params or bool(record.members)
 
 
-def _gist(message: str) -> str:
+def gist(message: str) -> str:
     """A traceback's last part: what follows its indented frames."""
     lines = message.splitlines()
     frames = [i for i, line in enumerate(lines) if line.startswith('  File "')]

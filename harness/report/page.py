@@ -18,7 +18,7 @@ from harness import stats
 from harness.arrays import Floats
 from harness.data.panel import ALL
 from harness.files import file_name
-from harness.report import figures, notes, web
+from harness.report import figures, notes, plots, web
 from harness.report.comparison.contest import within_run
 from harness.report.comparison.wording import says_p
 from harness.report.document import Document, Section
@@ -27,6 +27,7 @@ from harness.report.tables import number, title
 from harness.scoring import leaderboard, views
 from harness.scoring.metrics import Metric
 from harness.scoring.publish import stand_in
+from harness.scoring.quantile_metrics import hit_names
 from harness.scoring.scorer import Scorer
 from harness.stats.result import FEWEST
 from harness.store import folder, tables
@@ -169,11 +170,24 @@ class _Report:
             figure = figures.against_time(rows.cpu_seconds[timed], *means, self.name)
             caption = "Blue methods are beaten by none that is quicker."
             yield "time", figure, "Accuracy against CPU time", caption
-        nominal = {name: aim for name, aim in self.scores.best.items() if not isinstance(aim, str)}
+        nominal = {
+            name: aim
+            for name, aim in self.scores.best.items()
+            if name.startswith("coverage") and not isinstance(aim, str)
+        }
         observed = rows.loc[order, list(nominal)].dropna().rename(columns=nominal)
         if not observed.empty:
             caption = "Dashed lines are the nominal levels."
             yield "coverage", figures.coverage(observed), "Coverage", caption
+        names = hit_names(self.windows.levels)
+        if not (rates := rows.reindex(order, columns=list(names)).dropna()).empty:
+            caption = "Calibrated quantiles lie on the dashed line."
+            yield (
+                "calibration",
+                plots.calibration(rates.rename(columns=names)),
+                "Calibration",
+                caption,
+            )
 
     def _examples(
         self, label: str, values: Floats, every_origin: bool = False

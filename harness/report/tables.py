@@ -28,7 +28,7 @@ _TITLES = {
     "smape": "sMAPE", "smape_m3": "M3 sMAPE",
     "mase": "MASE", "owa": "OWA", "mape": "MAPE", "mae": "MAE", "rmse": "RMSE",
     "mse": "MSE", "brier": "Brier", "log_loss": "log loss", "auc": "AUC",
-    "rmsse": "RMSSE", "spl": "SPL", "wql": "WQL", "msis": "MSIS",
+    "rmsse": "RMSSE", "spl": "SPL", "crps": "CRPS", "wql": "WQL", "msis": "MSIS",
     "mean_error": "mean error", "cpu_seconds": "CPU s", "n_failed": "failed",
 }  # fmt: skip
 # The M3 paper's steps and ranges, continued for longer horizons.

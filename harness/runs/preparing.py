@@ -5,10 +5,11 @@ import signal
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from harness.data import sources
 from harness.data.audit import audit
 from harness.data.panel import Panel
 from harness.data.protocol import Protocol, split
@@ -44,8 +45,19 @@ def sort_options(options: dict[str, Any], others: Iterable[str]) -> tuple[Protoc
     return protocol, {key: value for key, value in options.items() if key not in of_protocol}
 
 
+def training_data(protocol: Protocol, reading: dict[str, Any]) -> tuple[Protocol, Panel | None]:
+    """Load the data of --train-on. A table is read with the same options as the run's own."""
+    if protocol.train_on is None:
+        return protocol, None
+    panel = sources.load(protocol.train_on, {} if sources.is_named(protocol.train_on) else reading)
+    return replace(protocol, train_on=f"{panel.name} {panel.fingerprint[:8]}"), panel
+
+
 def cut(panel: Panel, protocol: Protocol, progress: Progress) -> tuple[Windows, Manifest]:
     """The windows, and the manifest of a run on them that has no methods yet."""
+    if panel.covariates.known and ((present := panel.present) < panel.lengths).any():
+        said = (*panel.notes, "rows of the future, with no target yet, are left out")
+        panel = replace(panel.resized(present), notes=said)
     protocol = protocol.effective(panel)
     windows = (parts := split(panel, protocol)).windows
     if panel.notes:

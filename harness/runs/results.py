@@ -10,7 +10,9 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 lazy import pandas as pd
+lazy from matplotlib.figure import Figure
 
+from harness.contract.method import Method
 from harness.contract.registry import find_label
 from harness.errors import HarnessError, some, suggestion, unknown
 from harness.report import combined
@@ -18,13 +20,16 @@ from harness.report.document import Document
 from harness.report.printing import shown
 from harness.report.tables import lay_out, leaderboard_csv
 from harness.scoring import leaderboard, views
+from harness.scoring.metrics import is_root
+from harness.scoring.quantile_metrics import hit_names
 from harness.scoring.scorer import Scorer
 from harness.store import folder, tables
 from harness.store.manifest import Manifest
 from harness.store.snapshot import Snapshot
 from harness.workspace.finding import LEADERBOARDS, Workspace
-lazy from harness.report import comparison, exports, page
+lazy from harness.report import comparison, exports, page, plots
 lazy from harness.report.comparison.contest import across_runs, within_run
+lazy from harness.runs import fitted
 
 type Names = str | Sequence[str] | None
 
@@ -38,8 +43,9 @@ class _View(NamedTuple):
 class Run:
     """The tables of a run folder, as it was when loaded. Nothing here fits a model."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, methods: Sequence[Method] = ()) -> None:
         self._snapshot = snapshot
+        self._made_by = {method.label: method for method in methods}  # in this process
         self.folder: Path = snapshot.folder.path
         self._manifest = snapshot.manifest
         self.info: dict[str, Any] = self._manifest.as_json()  # the contents of run.json
@@ -47,7 +53,7 @@ class Run:
         self.ok = True  # False if a method or a submission of the command that made it failed
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path, methods: Sequence[Method] = ()) -> Self:
         home = folder.Folder(path)
         home.settle()
         if (manifest := home.read_manifest()) is None:
@@ -64,7 +70,7 @@ class Run:
             )
         snapshot = Snapshot(home, manifest)
         snapshot.hold()
-        return cls(snapshot)
+        return cls(snapshot, methods)
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
@@ -179,6 +185,49 @@ class Run:
         page.write(self._snapshot, self._labels(methods), board, metric, path, kinds)
         return path
 
+    def model(self, method: str, group: str | None = None, fit: int = -1) -> Any:
+        """A trained method's fitted object. Under --refit, `fit` counts from 0 for the earliest.
+
+        This unpickles files of the run folder, which can run any code. So use it only on a folder
+        that you trust.
+        """
+        label = self._label(method)
+        return fitted.load(
+            self.folder, self._manifest.methods[label], group, fit, self._made_by.get(label)
+        )
+
+    def plot(
+        self,
+        series: Names = None,
+        methods: Names = None,
+        *,
+        loses_to: str | None = None,
+        count: int = 6,
+        metric: str | None = None,
+    ) -> Figure:
+        """Draw some series, each with its history, actuals and forecasts.
+
+        Without `series`, they are the `count` on which the first method does worst, or on which it
+        loses most to the method `loses_to`.
+        """
+        labels = self._labels(methods)
+        if loses_to:
+            labels = list(dict.fromkeys([labels[0], self._label(loses_to)]))
+            if methods is None or len(labels) < 2:
+                raise HarnessError('Name both methods, as in plot(methods="ours", loses_to="ets").')
+        ids = [series] if isinstance(series, str) else series
+        return plots.series(within_run(self._snapshot, labels, metric), ids, bool(loses_to), count)
+
+    def plot_calibration(self, methods: Names = None, group: str = "all") -> Figure:
+        """Draw the share of actuals at or below each quantile, against its level."""
+        if not (names := hit_names(self._manifest.protocol.quantiles)):
+            raise HarnessError("This run has no quantiles. Run it with --quantiles 0.1,0.5,0.9.")
+        table = self.table(methods=methods, metrics=list(names))
+        if group not in (groups := table.group.unique().tolist()):
+            raise unknown("group", group, groups)
+        rates = table[table.group == group].set_index("method")[list(names)]
+        return plots.calibration(rates.rename(columns=names).dropna())
+
     def to_fev(self, methods: Names = None) -> pd.DataFrame:
         """Summaries for `fev.leaderboard`: a task per group."""
         return exports.to_fev(self._snapshot, self._labels(methods))
@@ -223,7 +272,13 @@ class Run:
             scoring = replace(scoring, reason=None)
         columns = chosen if by in ("step", "origin") else leaderboard.with_ranks(chosen)
         listed = columns if by else [*columns, "cpu_seconds"]
-        if not (by or overrides) and labels == self.methods and chosen == scoring.metrics:
+        # Release 0.2.0 stored a plain mean over origins for these.
+        has_roots = any(map(is_root, leaderboard.metrics_behind(columns)))
+        if (
+            not (by or overrides or has_roots)
+            and labels == self.methods
+            and chosen == scoring.metrics
+        ):
             kept = ["group", "method", "n_series", "n_failed", *listed, leaderboard.CONTENDER]
             return _View(self._read(folder.LEADERBOARD).select(kept), listed, self._manifest)
 

@@ -89,7 +89,7 @@ def forecast(
 @functools.lru_cache(maxsize=256)
 def _built_in(text: str, *workspace: object) -> Method | None:
     """The built-in that the text means, if it has no methods inside it."""
-    name, params = (text, {}) if text.endswith(".py") else parse(text)
+    name, params = (text, {}) if text.endswith((".py", ".toml")) else parse(text)
     known = METHODS.built_in.get(name)
     if not known or known.naming or known.schedule or namesakes.may_exist(name):
         return None

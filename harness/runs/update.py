@@ -14,11 +14,14 @@ from harness.contract.forecast import Status
 from harness.contract.method import Method
 from harness.contract.registry import METHODS, find_label
 from harness.data.outside import Entry
+from harness.data.panel import Panel
 from harness.engine.dispatch import Job
 from harness.engine.session import Session
+from harness.engine.training import Schedule
 from harness.errors import HarnessError
 from harness.scoring import publish
 from harness.scoring.scorer import Scorer
+from harness.store import models
 from harness.store.folder import Folder
 from harness.store.manifest import Manifest, Record
 from harness.store.revision import Revision
@@ -38,6 +41,7 @@ class Command:
     drop: Sequence[str]
     resume: bool
     overwrite: bool
+    elsewhere: Panel | None  # the data to train on
 
 
 def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -> bool:
@@ -68,6 +72,8 @@ def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -
         for label, method in methods.items()
     }
     _refuse_other_authors(records, present)
+    schedule = Schedule(windows, command.empty.protocol.refit, command.elsewhere)
+    schedule.check(methods.values())
 
     # Up to here, a refusal has left the folder as it was.
     if old is None:
@@ -83,7 +89,9 @@ def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -
 
     try:
         todo = {label: method for label, method in wanted.items() if not store.is_complete(label)}
-        job = Job(session, store, windows, todo)
+        job = Job(session, store, windows, todo, schedule)
+        for label in (label for label, method in todo.items() if method.trained):
+            models.write(store.model_path(label, models.CODE), packages[label].for_storing())
         for line in _reuse_notes(store, job, wanted):
             say(line)
         session.expect(windows, methods, packages)
@@ -174,11 +182,14 @@ def _describe(
         {key: as_json(value) for key, value in {**method.settings, **method.all_params}.items()},
         file_name=file.name if file else None,
         file_marks=[digest(str(path)) for path in paths],
+        spec=method.spec if method.alias else None,
+        trained=method.trained,
+        updates=method.updates,
         entered=entered,
         built_in=method.built_in,
         missing=method.sees_gaps,
         panel=any(part.panel for part in (method, *method.all_members())),
-        pools=any(part.pools for part in method.family()),
+        pools=any(part.pools or part.trained for part in method.family()),
         members=sorted(member_codes),
         member_codes=member_codes,
         code=packages[method.label].code,
@@ -189,10 +200,12 @@ def _describe(
 def _own_file(method: Method) -> Path | None:
     """Where the user wrote the method, or the first of theirs inside it. A notebook has no file."""
     for part in method.family():
+        if part.card:
+            return Path(part.card)
         if isinstance(part.scope, Submission):
             return Path(part.scope.sources[part.scope.name].path)
-        function = inspect.unwrap(getattr(part.function, "func", part.function))
-        names = getattr(function, "__globals__", {})
+        function = getattr(part.function, "func", part.function)
+        names = getattr(inspect.unwrap(getattr(function, "fit", function)), "__globals__", {})
         if "__file__" in names and not names["__name__"].startswith("harness."):
             return Path(names["__file__"]).resolve()
     return None

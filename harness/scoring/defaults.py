@@ -37,7 +37,9 @@ def _leading(windows: Windows) -> str:
 
     zeros, negative, positive = count(values == 0), count(values < 0), count(values > 0)
     if not negative.any() and positive.any() and (count(values == 1) == positive).all():
-        return "brier"
+        # A later 2 shows that these are counts. Brier's score would leave out just those windows.
+        over_one = np.searchsorted(windows.panel.offsets, np.flatnonzero(values > 1), "right") - 1
+        return "rmsse" if np.isin(over_one, windows.series).any() else "brier"
     if not (zeros.any() or negative.any()):
         return "smape"
     # Zeros before the first sale say that the product was not on offer yet.

@@ -68,6 +68,9 @@ def by_series(
     """
     complete = _complete(scores, group)
     rows: Ints | slice = group if among is None else group.start + np.flatnonzero(among[group])
+    if metric == "wql":
+        parts = _wql_by_series(scores, rows, complete)
+        return complete, tied(parts) if ties else parts
     defined = ~scores.undefined[metric][rows]
     series = scores.windows.series[rows][defined]
 
@@ -81,6 +84,23 @@ def by_series(
         slack = slack_of(metric, values, by_window("smape"))
         means = tied(means, _mean_by_series(slack, series))
     return complete, means
+
+
+def _wql_by_series(scores: Scores, rows: Ints | slice, complete: Bools) -> Floats:
+    """Each series' part of WQL, scaled so that their mean is WQL. Naive2's row is last.
+
+    As fev has it, losses are pooled over the series at each origin, and then averaged.
+    """
+    scored = ~scores.undefined["wql_weight"][rows]
+    numbers, series = scores.windows.numbers[rows][scored], scores.windows.series[rows][scored]
+    totals = np.bincount(numbers, scores.naive2["wql_weight"][rows][scored])
+    shares = 1 / np.where(totals > 0, totals * np.count_nonzero(totals), np.inf)[numbers]
+    losses = np.vstack(
+        [scores.values["wql_loss"][:, rows][complete], scores.naive2["wql_loss"][rows]]
+    )
+    counts = np.unique(series, return_counts=True)[1]
+    parts = _mean_by_series(losses[:, scored] * shares, series) * counts * len(counts)
+    return parts if totals.any() else parts * np.nan
 
 
 def tested_column(columns: Sequence[str]) -> str | None:
@@ -153,15 +173,6 @@ def summarise(
             relative = [compute_means(name) / compute_means(name)[-1] for name in ("smape", "mase")]
             owa: Floats = (relative[0] + relative[1])[:-1] / 2
             return np.where(np.isfinite(owa), owa, np.nan)
-        if column == "wql":  # as fev has it: pooled over the series at each origin, then averaged
-            scored = ~scores.undefined["wql_weight"][rows]
-            numbers = scores.windows.numbers[rows][scored]
-            weights = scores.naive2["wql_weight"][rows][scored]
-            totals = np.bincount(numbers, weights)
-            shares = np.where(totals[numbers] > 0, 1 / totals[numbers], 0) / np.count_nonzero(
-                totals
-            )
-            return (scores.values["wql_loss"][:, rows][complete][:, scored] * shares).sum(axis=1)
         kind, name = split_column(column)
         if kind == "mean" or not table(name).size:
             return compute_means(name)[:-1]

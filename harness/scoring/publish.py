@@ -77,7 +77,8 @@ def write_tables(revision: Revision, scorer: Scorer) -> None:
     for row in rows:
         row["partial"] = manifest.is_partial
     pq.write_table(
-        as_table(rows, ["group"], [*columns, CONTENDER, "partial"]), staged / folder.LEADERBOARD
+        as_table(rows, ["group"], [*columns, "fit_seconds", CONTENDER, "partial"]),
+        staged / folder.LEADERBOARD,
     )
 
 
@@ -107,7 +108,9 @@ def group_rows(
         for row in leaderboard.in_order(computed[key], shown[0], scores.best):
             record = records[row["method"]]
             seconds = sum(s for name, s in record.cpu_seconds.items() if group in (name, ALL))
-            rows.append({"group": group, **row, "cpu_seconds": None if record.source else seconds})
+            training = record.fit_seconds(group)
+            times = {"cpu_seconds": seconds + training, "fit_seconds": training}
+            rows.append({"group": group, **row, **({} if record.source else times)})
     return rows
 
 

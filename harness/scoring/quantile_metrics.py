@@ -25,6 +25,21 @@ def spl(
     return pinball(actual, quantiles, levels) / scale
 
 
+def crps(actual: Floats, forecast: Floats, quantiles: Floats, levels: Floats) -> Floats:
+    """Continuous ranked probability score, from quantiles: twice the mean pinball loss."""
+    return 2 * pinball(actual, quantiles, levels)
+
+
+def hit(actual: Floats, forecast: Floats, quantiles: Floats, column: int = 0) -> Floats:
+    """The percentage of actuals at or below this quantile."""
+    return 100 * mean_over_steps((actual <= quantiles[:, :, column]).astype(np.float64), actual)
+
+
+def hit_names(levels: Sequence[float]) -> dict[str, float]:
+    """The name of each level's hit rate, with the percentage that it should be."""
+    return {f"hit_{np.format_float_positional(level)}": round(100 * level, 9) for level in levels}
+
+
 def wql_loss(actual: Floats, forecast: Floats, quantiles: Floats, levels: Floats) -> Floats:
     """The numerator of wql: twice the pinball loss, summed over steps."""
     return 2 * pinball(actual, quantiles, levels) * (~np.isnan(actual)).sum(axis=1)
@@ -69,7 +84,12 @@ def central_intervals(levels: Sequence[float]) -> dict[float, tuple[int, int]]:
 
 def for_levels(levels: Sequence[float]) -> dict[str, Metric]:
     """The metrics that these levels allow. Narrower intervals are named like coverage_80."""
-    metrics = [declare(f, None, True, "lowest") for f in (spl, wql_loss, wql_weight) if levels]
+    metrics = [
+        declare(f, None, True, "lowest") for f in (spl, crps, wql_loss, wql_weight) if levels
+    ]
+    for column, (name, percent) in enumerate(hit_names(levels).items()):
+        at_level = functools.update_wrapper(functools.partial(hit, column=column), hit)
+        metrics.append(replace(declare(hit, name, True, "lowest"), function=at_level, best=percent))
     for position, (percent, ends) in enumerate(central_intervals(levels).items()):
         for function in (msis, coverage):
             metric = declare(function, None, True, "lowest")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Bools, Floats, Ints
+from harness.contract import seasons
 from harness.data.panel import Group
 from harness.data.windows import Windows
 from harness.errors import HarnessError
@@ -38,8 +39,29 @@ def scales(windows: Windows) -> dict[str, Floats]:
         with np.errstate(all="ignore"):
             absolute[rows] = np.add.reduceat(np.abs(terms, out=terms), edges)[::2] / counts
             squared[rows] = np.add.reduceat(np.square(terms, out=terms), edges)[::2] / counts
+    _pair_by_weekday(windows, absolute, squared)
     absolute[absolute == 0] = squared[squared == 0] = np.nan
     return {"scale": absolute, "squared_scale": squared}
+
+
+def _pair_by_weekday(windows: Windows, absolute: Floats, squared: Floats) -> None:
+    """Across a holiday, a seasonal lag by position would pair two different weekdays."""
+    panel = windows.panel
+    for group, block in windows.by_group():
+        calendar = panel.calendars[panel.groups.index(group)]
+        if calendar.opening is None or calendar.period == 1 or group.mase_lag % calendar.period:
+            continue
+        edges = block.start + np.flatnonzero(np.diff(windows.series[block], prepend=-1, append=-1))
+        for rows in map(slice, edges[:-1], edges[1:], strict=True):
+            series, origins = windows.series[rows.start], windows.origins[rows]
+            y = panel.values[panel.offsets[series] :][: origins[-1]]
+            slots = calendar.slots(panel.starts[series], len(y))
+            if seasons.has_pattern(y[: origins[0]], slots[: origins[0]], calendar.period):
+                changes = np.abs(seasons.paired_changes(y, slots, group.mase_lag))
+                with np.errstate(all="ignore"):
+                    counts = np.cumsum(~np.isnan(changes))[origins - 1]
+                    absolute[rows] = np.nancumsum(changes)[origins - 1] / counts
+                    squared[rows] = np.nancumsum(np.square(changes))[origins - 1] / counts
 
 
 class Scorer:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from harness.contract.forecast import NOT_RUN, SIMPLIFIED, Forecasts, Status
-from harness.data.panel import Group, Panel
+from harness.data.panel import ALL, Group, Panel
 from harness.data.protocol import Protocol, Split
 from harness.data.windows import Windows
 from harness.errors import some
@@ -33,6 +33,7 @@ class Data:
     n_with_gaps: int
     has_times: bool = False
     cutoff: str | None = None  # the common one, if some series is not cut at its own end
+    has_split: bool = False
     n_context: int = 0  # series that had ended before it
 
     @classmethod
@@ -41,7 +42,9 @@ class Data:
         with_gaps = np.unique(windows.series[windows.observed[0] < windows.lengths])
         about = panel.name, panel.fingerprint, len(panel), list(windows.panel.groups)
         counts = split.left_out, len(with_gaps), panel.has_times
-        return cls(*about, list(panel.notes), *counts, split.cutoff, split.n_context)
+        return cls(
+            *about, list(panel.notes), *counts, split.cutoff, panel.has_split, split.n_context
+        )
 
 
 @dataclass
@@ -76,6 +79,10 @@ class Record:
     code: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     files_read: dict[str, str] = field(default_factory=dict)  # by path, their digests
+    spec: str | None = None  # its name and parameters, if its label is the user's own
+    trained: bool = False
+    updates: bool = False
+    fits: dict[str, dict[str, Any]] = field(default_factory=dict)  # by model: group, tick and so on
     attempt: str | None = None  # a token that is new whenever the method starts afresh
     file: str = ""
     # These are known once it has finished.
@@ -91,6 +98,9 @@ class Record:
     def __post_init__(self) -> None:
         folder = "forecasts" if self.entered else "baselines"
         self.file = self.file or f"{folder}/{file_name(self.label)}.parquet"
+
+    def fit_seconds(self, group: str) -> float:
+        return sum(fit["cpu_seconds"] for fit in self.fits.values() if group in (fit["group"], ALL))
 
     def summarise(self, forecasts: Forecasts, windows: Windows) -> None:
         status, notes, groups = forecasts.status, forecasts.notes, list(windows.by_group())
@@ -159,7 +169,7 @@ class Manifest:
         if there.name != here.name and there.fingerprint != here.fingerprint:
             return [f"the data are {there.name} there and {here.name} here", *found]
         if there.fingerprint != here.fingerprint:
-            return [f"the data of {here.name} have changed", *found]
+            return [f"the data of {here.name} have changed, or are now read in another way", *found]
         pairs = zip(there.groups, here.groups, strict=False)
         return found or [difference for pair in pairs for difference in _differences(*pair)]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness.contract.forecast import Forecasts
 from harness.data.outside import Entry
 from harness.files import file_name
-from harness.store import settling, tables
+from harness.store import models, settling, tables
 from harness.store.folder import SERIES
 from harness.store.manifest import Manifest
 from harness.store.store import Store
@@ -53,3 +53,5 @@ class Revision:
         self._folder.commit(self.manifest, remove, finished=sorted(map(file_name, needless)))
         for label in (done & members).intersection(self._store.unfinished()):
             parts.save(replace(parts.records[label], entered=False))
+        kept = (record for label, record in parts.records.items() if label not in needless)
+        models.remove_others(self._folder.path, [*records.values(), *kept])

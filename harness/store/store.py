@@ -7,6 +7,7 @@ if they come from the same attempt.
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from harness.arrays import Ints
 from harness.contract.forecast import Forecasts, Status, timeout_message
 from harness.data.windows import Windows
 from harness.files import file_digest
+from harness.store import models
 from harness.store.keys import keys_of, match
 from harness.store.manifest import Record
 from harness.store.parts import Part, Parts
@@ -28,6 +30,7 @@ class Store:
         self.parts = Parts(snapshot.folder.parts)
         self.opened: dict[str, Record] = {}
         self._interrupted = set(self.unfinished())
+        self._trusted: set[tuple[str, str]] = set()  # the models that may be unpickled
 
     def unfinished(self) -> dict[str, Record]:
         """The methods that a command has entered, and not yet brought into the tables."""
@@ -46,7 +49,13 @@ class Store:
         reason = _why_not(record, old, resume)
         self.opened[label] = record
         if old and not reason:
-            record.attempt, record.files_read = old.attempt, old.files_read
+            record.attempt, record.files_read, record.fits = (
+                old.attempt,
+                old.files_read,
+                {**old.fits},
+            )
+            if resume:
+                self._trusted |= {(label, name) for name in old.fits}
             # Serving as a member does not end a method's own unfinished work.
             record.entered |= bool(begun and begun.entered)
             return None
@@ -81,6 +90,19 @@ class Store:
             self._save(label)
         if len(rows):
             self.parts.add(label, keys_of(windows, rows), forecasts)
+
+    def model_path(self, label: str, name: str) -> Path:
+        return models.path_of(self.snapshot.folder.path, self.opened[label], name)
+
+    def has_model(self, label: str, name: str) -> bool:
+        """Unpickling can run code. So without --resume, only this command's own models count."""
+        return (label, name) in self._trusted and self.model_path(label, name).exists()
+
+    def add_model(self, label: str, name: str, content: bytes, about: dict[str, Any]) -> None:
+        self.opened[label].fits[name] = about
+        self._save(label)
+        models.write(self.model_path(label, name), content)
+        self._trusted.add((label, name))
 
     def note_files(self, label: str, read: Mapping[str, str]) -> None:
         """Before adding the forecasts that came from reading them."""
@@ -119,10 +141,12 @@ def _why_not(record: Record, old: Record | None, resume: bool) -> str | None:
         return "its forecasts are not there"
     if record.code is None:
         return "it cannot be pickled, so there is no telling whether it has changed"
+    for name, version in record.versions.items():
+        if old.versions.get(name, version) != version:
+            return f"{name} was {old.versions[name]} and is now {version}"
+    if record.spec != old.spec:
+        return f"it stood for {old.spec or old.label}"
     if record.code != old.code:
-        for name, version in record.versions.items():
-            if old.versions.get(name, version) != version:
-                return f"{name} was {old.versions[name]} and is now {version}"
         return "its code, or a value that it uses, has changed, or the harness has"
     for path, digest in old.files_read.items():
         if file_digest(Path(path)) != digest:

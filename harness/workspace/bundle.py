@@ -40,8 +40,6 @@ class Bundle:
         own = sorted(sources.items(), key=lambda item: item[0] != self.submission)
         folders = list(dict.fromkeys(root_folder(name, source.path) for name, source in own))
         work_in = directory if self.data else None
-        if not self.submission or Path(sources[self.submission].path).stem != self.submission:
-            _inherit_modules_in_subprocesses()
         if not self.submission:
             modules = {name: ModuleType(name) for name in self.by_value}
             if self.script and Path(self.script).is_file():  # for processes that start afresh
@@ -59,6 +57,12 @@ class Bundle:
                 {k: v for k, v in workers.items() if os.getenv(k) == self.environment[k]}
             )
         return _imported[key]
+
+    def prepare_subprocesses(self) -> None:
+        """A new Python process could not import modules that have no file under their name."""
+        name = self.submission
+        if sys.platform != "win32" and not (name and Path(self.sources[name].path).stem == name):
+            multiprocessing.set_start_method("fork", force=True)
 
     def _is_in_place(self) -> bool:
         """Modules are imported from `sources`, so an edit on the driver's machine does no harm."""
@@ -79,6 +83,7 @@ class Bundle:
         for path, content in [*self.sources.values(), *(local | self.contents).items()]:
             moved(path).parent.mkdir(parents=True, exist_ok=True)
             moved(path).write_bytes(content)
+            moved(path).chmod(0o700)  # it may be a program
         moved(self.directory).mkdir(parents=True, exist_ok=True)
         sources = {n: s._replace(path=str(moved(s.path))) for n, s in self.sources.items()}
         return sources, moved(self.directory)
@@ -86,9 +91,3 @@ class Bundle:
 
 _imported: dict[str, Submission] = {}  # so that the methods of one file share one import
 _made: set[Path] = set()
-
-
-def _inherit_modules_in_subprocesses() -> None:
-    """A new Python process could not import modules that have no file under their name."""
-    if sys.platform != "win32":
-        multiprocessing.set_start_method("fork", force=True)

@@ -3,20 +3,20 @@
 import functools
 import inspect
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from harness.contract.labels import BUILT_IN, USER, parse
+from harness.contract.labels import BUILT_IN, USER, parse, split_alias
 from harness.contract.method import Method
-from harness.contract.registry import METHODS, STANDARD, declare, own_name
+from harness.contract.registry import METHODS, STANDARD, declare, is_trainable, options_of, own_name
 from harness.errors import HarnessError, no_file, unknown
-from harness.methods import adapters
+from harness.methods import adapters, global_models
 from harness.scoring.metrics import METRICS, OPTIONAL, Metric
 from harness.scoring.quantile_metrics import for_levels
-from harness.workspace import namesakes
+from harness.workspace import namesakes, programs
 from harness.workspace.namesakes import SUBMISSIONS
 from harness.workspace.submission import Submission
 
@@ -51,13 +51,40 @@ class Workspace:
         self._given: list[Method] = []
         self._resolving: list[str] = []  # the combinations whose members are being looked up
         self._files: dict[Path, Submission] = {}
+        self._programs: dict[Path, Method] = {}
+
+    def entries(self, specs: Sequence[MethodSpec] | None) -> list[Method]:
+        """Like `resolve`, but `label=method`, or a dict by label, names a row."""
+        pairs: list[tuple[str | None, MethodSpec]] = []
+        for spec in specs or ():
+            if isinstance(spec, Mapping):
+                pairs += spec.items()
+            else:
+                pairs.append(
+                    split_alias(spec)
+                    if isinstance(spec, str) and not _exists(spec)
+                    else (None, spec)
+                )
+        methods = self.resolve(specs and [spec for alias, spec in pairs if alias is None])
+        for alias, spec in pairs:
+            if alias is not None:
+                methods.append(replace(self.one(spec), alias=own_name(str(alias))))
+        labels = [method.label for method in methods]
+        specs_by_label = {part.label: part.spec for m in methods for part in m.all_members()}
+        for method in methods:
+            if (
+                labels.count(method.label) > 1
+                or specs_by_label.get(method.label, method.spec) != method.spec
+            ):
+                raise HarnessError(f"Two methods are labelled {method.label}. Change one label.")
+        return methods
 
     def resolve(self, specs: Sequence[MethodSpec] | None) -> list[Method]:
         """The methods meant, once each. None means `standard` and all of submissions/."""
         if specs is None:
             methods = [*(METHODS.built_in[name] for name in STANDARD), *self.submissions()]
         else:
-            specs = [adapters.adapt(spec) or spec for spec in specs]
+            specs = [each for spec in specs for each in self._adapted(spec)]
             # Files first, so that a name may come before the file that defines it.
             files = {Path(spec): self._named_file(Path(spec)) for spec in specs if _is_file(spec)}
             given = (s for s in specs if callable(s) or (isinstance(s, Method) and s.title))
@@ -82,6 +109,20 @@ class Workspace:
         ready = [self._with_inner(method.with_params({})) for method in methods]
         _refuse_namesakes([part for method in ready for part in method.family()])
         return list({method.label: method for method in ready}.values())
+
+    def _adapted(self, spec: MethodSpec) -> list[MethodSpec]:
+        if is_trainable(spec):
+            return [spec]
+        kind: Any = type(spec)
+        if is_trainable(kind):  # an instance stands for its class and parameters
+            method = self._function(kind)
+            if lacking := [key for key in method.defaults if not hasattr(spec, key)]:
+                raise HarnessError(
+                    f"This {kind.__name__} does not keep its parameter {lacking[0]!r} as an "
+                    f'attribute. Enter the class, or "{kind.__name__}({lacking[0]}=...)".'
+                )
+            return [functools.partial(kind, **{key: getattr(spec, key) for key in method.defaults})]
+        return global_models.adapt(spec) or [adapters.adapt(spec) or spec]
 
     def one(self, spec: MethodSpec) -> Method:
         if len(methods := self.resolve([spec])) != 1:
@@ -111,15 +152,16 @@ class Workspace:
         """A function or model that a submission lists as a member comes from that file too."""
         if isinstance(spec, str | os.PathLike) or not isinstance(combination.scope, Submission):
             return spec
-        member = self._function(adapters.adapt(spec) or spec)
+        member = self._function(self._adapted(spec)[0])
         return member if member.built_in else replace(member, scope=combination.scope)
 
     def submissions(self) -> list[Method]:
         """Everything in submissions/. A file that does not import must not stop the others."""
         methods = []
-        for path in sorted(SUBMISSIONS.glob("[!_.]*.py")):
+        cards = filter(programs.is_card, SUBMISSIONS.glob("[!_.]*.toml"))
+        for path in sorted([*SUBMISSIONS.glob("[!_.]*.py"), *cards]):
             try:
-                methods += [] if path in self.broken else self._load(path).methods
+                methods += [] if path in self.broken else self._methods_in(path)
             except HarnessError as error:
                 self.broken[path] = str(error)
         return methods
@@ -171,12 +213,13 @@ class Workspace:
         return USER + name
 
     def _submits(self, name: str) -> bool:
-        for path in namesakes.likely_files(name):
-            self._load(path)
-        return any(m.name == USER + name for file in self._files.values() for m in file.methods)
+        found = [m for path in namesakes.likely_files(name) for m in self._methods_in(path)]
+        found += [method for file in self._files.values() for method in file.methods]
+        return any(method.name == USER + name for method in found)
 
     def _find(self, name: str) -> Method:
         loaded = [method for file in self._files.values() for method in file.methods]
+        loaded += self._programs.values()
         nearest = [*METHODS.built_in.values(), *self._given, *loaded]
         # A script may have registered these before the built-ins were imported.
         defined = [replace(m, name=own_name(m.name)) for m in METHODS.defined.values()]
@@ -205,7 +248,7 @@ class Workspace:
     def _function(self, function: Any) -> Method:
         if isinstance(function, Method):
             return function
-        options = getattr(function, "harness_options", {})
+        options = options_of(function)
         if isinstance(function, functools.partial) and not (function.args or options):
             return self._function(function.func).with_params(function.keywords)
         for method in METHODS.built_in.values():
@@ -218,10 +261,17 @@ class Workspace:
     def _named_file(self, path: Path) -> list[Method]:
         if not path.is_file():
             raise no_file(path)
+        if path.suffix == ".toml":
+            return self._methods_in(path)
         file = self._load(path)
         if not (file.methods or file.metrics):
             raise HarnessError(_registers_nothing(path))
         return file.methods
+
+    def _methods_in(self, path: Path) -> list[Method]:
+        if path.suffix != ".toml":
+            return self._load(path).methods
+        return [self._programs.setdefault(path.resolve(), programs.read(path))]
 
     def _load(self, path: Path) -> Submission:
         if path.resolve() not in self._files:
@@ -233,8 +283,14 @@ def _registers_nothing(path: Path) -> str:
     return f"{path} registers no method. Put @harness.method above its function."
 
 
+def _exists(text: str) -> bool:
+    return _is_file(text) and Path(text).is_file()
+
+
 def _is_file(spec: MethodSpec) -> TypeGuard[str | os.PathLike[str]]:
-    return isinstance(spec, os.PathLike) or (isinstance(spec, str) and spec.endswith(".py"))
+    return isinstance(spec, os.PathLike) or (
+        isinstance(spec, str) and spec.endswith((".py", ".toml"))
+    )
 
 
 def _refuse_namesakes(entries: Sequence[Method] | Sequence[Metric]) -> None:
@@ -242,12 +298,12 @@ def _refuse_namesakes(entries: Sequence[Method] | Sequence[Metric]) -> None:
     for entry in entries:
         other = seen.setdefault(entry.name, entry)
         places = _place(other.function), _place(entry.function)
+        theirs, ours = (getattr(each.function, "fit", each.function) for each in (other, entry))
         # Two files that import one helper each get their own copy of what it defines.
         copies = (
             places[0] == places[1]
-            and not getattr(entry.function, "__closure__", True)
-            and getattr(other.function, "__globals__", 0)
-            is not getattr(entry.function, "__globals__", 0)
+            and not getattr(ours, "__closure__", True)
+            and getattr(theirs, "__globals__", 0) is not getattr(ours, "__globals__", 0)
         )
         if other.function is not entry.function and not (copies or adapters.same(other, entry)):
             if getattr(entry, "title", None):
@@ -261,5 +317,5 @@ def _refuse_namesakes(entries: Sequence[Method] | Sequence[Metric]) -> None:
 
 
 def _place(function: Any) -> str:
-    code = getattr(inspect.unwrap(function), "__code__", None)
+    code = getattr(inspect.unwrap(getattr(function, "fit", function)), "__code__", None)
     return f"{code.co_filename}:{code.co_firstlineno}" if code else repr(function)

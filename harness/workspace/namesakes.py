@@ -15,9 +15,10 @@ def in_script(name: str) -> bool:
 
 
 def likely_files(name: str) -> list[Path]:
-    defines = re.compile(rf"""def\s+{name}\b|name\s*=\s*["']{name}["']""".encode())
+    defines = re.compile(rf"""(def|class)\s+{name}\b|name\s*=\s*["']{name}["']""".encode())
     files = filter(Path.is_file, sorted(SUBMISSIONS.glob("[!_.]*.py")))
-    return [path for path in files if defines.search(path.read_bytes())]
+    found = [path for path in files if defines.search(path.read_bytes())]
+    return [*found, *SUBMISSIONS.glob(f"{name}.toml")]
 
 
 def may_exist(name: str) -> bool:

@@ -4,6 +4,7 @@ A submission travels as source, and each worker imports it. A function from a sc
 has no file to import, so it is pickled by value.
 """
 
+import importlib
 import inspect
 import os
 import pickle
@@ -14,10 +15,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from harness import loading
 from harness.contract.method import Method
 from harness.errors import HarnessError
 from harness.files import ABSENT, file_digest
-lazy from harness.workspace import identity, pickling
+lazy from harness.workspace import identity, pickling, programs
 lazy from harness.workspace.bundle import Bundle
 lazy from harness.workspace.submission import Submission
 
@@ -38,6 +40,19 @@ class Package:
     inner: Package | None = None
     members: tuple[Package, ...] = ()
 
+    def import_libraries(self) -> None:
+        """PyTorch's generator can only be seeded if it is imported before the method runs."""
+        if "torch" in self.versions:
+            with loading.off_the_clock():
+                importlib.import_module("torch")
+
+    def for_storing(self) -> bytes:
+        """The code that a stored model needs, without data files or the environment."""
+        bundle = self.bundle and replace(
+            self.bundle, data={}, contents={}, environment={}, is_local=True
+        )
+        return pickle.dumps(replace(self, bundle=bundle, members=()))
+
     def open(self, spare_folder: Path) -> Method:
         """On a worker. Copies of the user's files go into `spare_folder`, if they are needed."""
         if self.bundle is None:
@@ -53,7 +68,11 @@ def pack(method: Method, destination: Destination) -> Package:
     about = method.label, method.built_in, method.panel, method.batch
     if method.built_in:
         code, versions = identity.built_in_code(), identity.own_versions()
+        for each in method.family():
+            versions = versions | (each.requires(**each.all_params) if each.requires else {})
         return Package(*about, code, versions, pickle.dumps(method))
+    if method.card and destination != "other machines":
+        programs.check_installed(method)
     inner = pack(method.inner, destination) if method.inner else None
     members = tuple(pack(member, destination) for member in method.members)
     parts = [inner] if inner else members
@@ -108,7 +127,9 @@ def pack(method: Method, destination: Destination) -> Package:
 
 def _declared_files(method: Method, file: Submission | None) -> Iterator[Path]:
     """A relative path may start from the working directory, or from the method's own folder."""
-    script = getattr(inspect.unwrap(method.function), "__globals__", {}).get("__file__", "")
+    script = getattr(
+        inspect.unwrap(getattr(method.function, "fit", method.function)), "__globals__", {}
+    ).get("__file__", "")
     folders = dict.fromkeys([Path.cwd(), Path(file.folders[0]) if file else Path(script).parent])
     for name in method.files:
         paths = [Path(os.path.abspath(folder / Path(name).expanduser())) for folder in folders]  # noqa: PTH100

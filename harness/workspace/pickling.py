@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAliasType
 import cloudpickle
 
 from harness.contract.method import Method
+from harness.errors import HarnessError
 from harness.workspace.sources import Source, collect_sources, imports_in, loaded_modules
 from harness.workspace.submission import Submission, root_folder
 
@@ -70,12 +71,37 @@ def loads(content: bytes, objects: Sequence[Any]) -> Any:
     return unpickler.load()
 
 
+def dump_model(model: Any, method: Method) -> bytes:
+    """For a process that has the method's code."""
+    packer = _ModelPacker({})
+    packer.persistent_id = lambda value: 0 if value is _class_of(method) else None
+    try:
+        with method.scope:
+            packer.dump(model)
+    except Exception as error:
+        raise HarnessError(
+            f"The fitted {method.label} cannot be pickled: {error}. Delete that attribute at the "
+            "end of `fit`, or leave it out with __getstate__."
+        ) from None
+    return packer.stream.getvalue()
+
+
+def load_model(content: bytes, method: Method) -> Any:
+    with method.scope:
+        return loads(content, [_class_of(method)])
+
+
+def _class_of(method: Method) -> Any:
+    return getattr(method.function, "func", method.function)
+
+
 def _behaviour(method: Method) -> tuple[Any, ...]:
     return (
         method.function,
         method.missing,
         method.panel,
         method.batch,
+        method.batch_size,
         method.setup,
         method.schedule,
     )
@@ -163,6 +189,17 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         )
 
 
+class _ModelPacker(_Packer):
+    """What can be found by its name goes by name, even from a script: the reader has it too."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, FunctionType | type):
+            module = sys.modules.get(value.__module__)
+            if getattr(module, "__dict__", {}).get(value.__qualname__) is value:
+                return NotImplemented
+        return super().reducer_override(value)
+
+
 def _same(value: Any) -> Any:
     return value
 
@@ -213,6 +250,8 @@ class _Digest(_Packer):
     def reducer_override(self, value: Any) -> Any:
         if str(type(value).__module__).startswith("numba.") and hasattr(value, "py_func"):
             return tuple, ((value.py_func, value.targetoptions),)  # without its random id
+        if str(type(value).__module__).startswith("torch") and hasattr(value, "untyped_storage"):
+            return tuple, ((value.detach().cpu().double().numpy(),),)  # without its address
         reduced = super().reducer_override(value)
         if reduced is NotImplemented:
             self._note_version(

@@ -93,13 +93,15 @@ def assemble(name: str, batches: list[Batch], reading: Reading) -> Panel:
         for code in range(len(groups.dictionary))
     ]
     del coded
+    sparse = reading.absent == "zero"
     calendars = [
-        _infer_calendar(part, stamps, group_codes == code) for code, part in enumerate(parts)
+        _infer_calendar(part, stamps, group_codes == code, sparse)
+        for code, part in enumerate(parts)
     ]
     placer = _Placer(ids, stamps, len(reading.covariates))
     for part, found in zip(parts, calendars, strict=True):
         placer.measure(part, found)
-    placer.allocate(sparse=reading.absent == "zero")
+    placer.allocate(sparse)
     for part, found in zip(parts, calendars, strict=True):
         placer.place(part, found)
     placer.mark_gaps()
@@ -158,7 +160,9 @@ def _label_series(key: str, ids: pa.Array, id_codes: list[Ints], batches: list[B
     return encoded.dictionary.take(pa.array(chosen, mask=chosen < 0))
 
 
-def _infer_calendar(batches: list[_Coded], stamps: Stamps, members: Bools) -> Calendar:
+def _infer_calendar(
+    batches: list[_Coded], stamps: Stamps, members: Bools, sparse: bool
+) -> Calendar:
     """Infer the calendar from a sample of the series. `_Placer` checks the others against it."""
     candidates = np.flatnonzero(members)
     sampled = np.zeros(len(members), dtype=bool)
@@ -169,7 +173,7 @@ def _infer_calendar(batches: list[_Coded], stamps: Stamps, members: Bools) -> Ca
     order = np.lexsort((stamps.instants[which], series))
     used, which = np.unique(which[order], return_inverse=True)
     follows = (np.diff(series[order]) == 0) & (np.diff(which) != 0)
-    found = calendar.infer(stamps.take(used), which[:-1][follows], which[1:][follows])
+    found = calendar.infer(stamps.take(used), which[:-1][follows], which[1:][follows], sparse)
     has_days_off = found.unit == "day" and "0" in found.weekdays
     if has_days_off and members.sum() > sampled.sum():  # The others may use other days.
         rest = np.concatenate([batch.stamps[np.unique(batch.time_codes)] for batch in batches])
@@ -213,7 +217,8 @@ class _Placer:
             if off.any():
                 raise HarnessError(
                     f"The times are mostly {found}, but {self._describe(batch, int(off.argmax()))} "
-                    "is out of step. Correct it, or resample the series to one frequency."
+                    "is out of step. Correct it, or resample the series to one frequency. If "
+                    "times without a sale have no row, give --absent zero."
                 )
 
     def allocate(self, sparse: bool) -> None:

@@ -91,7 +91,11 @@ def spare_folder(marker_path: str) -> Path:
 def _open(package: Package, folder: Path) -> Method | str:
     """The method, or why it could not be had."""
     try:
-        return package.open(folder)
+        if package.bundle:
+            package.bundle.prepare_subprocesses()
+        if (method := package.open(folder)).trained:
+            package.import_libraries()
+        return method
     except (Exception, SystemExit) as error:
         cause = "".join(traceback.format_exception_only(error)).strip()
         if isinstance(error, OSError):

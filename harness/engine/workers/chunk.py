@@ -4,7 +4,7 @@ import os
 import time
 import traceback
 import warnings
-from collections.abc import Mapping, MutableSequence
+from collections.abc import Generator, Mapping, MutableSequence
 from contextlib import chdir, closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,20 +14,29 @@ import numpy as np
 
 from harness import loading
 from harness.arrays import Ints
-from harness.contract.call import call, own_traceback
+from harness.contract.call import call, own_traceback, train
 from harness.contract.checks import InvalidForecast
 from harness.contract.forecast import Forecast, Forecasts, Status
 from harness.contract.inputs import Members
 from harness.contract.method import Method
-from harness.contract.request import Request
+from harness.contract.request import Fitted, Request
 from harness.errors import NotEntered
-lazy from harness.workspace import reads
+from harness.threads import limited_threads
+lazy from harness.workspace import pickling, reads
 
 _LONGEST_MESSAGE = 4000
 
 # A marker says which of the targets is being forecast, and since when.
 POSITION, SINCE = 0, 1
 IDLE = -1.0
+
+
+class Pickle(NamedTuple):
+    """A fitted model. Its content is left out for a process that has it already."""
+
+    group: int
+    key: str
+    content: bytes
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,11 @@ class Chunk:
     seconds: float  # after this long, hand back what is done
     timeout: float | None
     run: str  # a token: children serve one run, so nothing stale survives in them
+    gpus: int = 0
+    model: Pickle | None = None  # of its one method, if that is trained
+    # If it asks for a fit instead of forecasts: how many such fits the cluster has to make.
+    fits: int = 0
+    threads: int = 0  # for that fit, once the runner has shared out the cores
 
     def blank(
         self, size: int, status: Status = Status.PENDING, note: str | None = None
@@ -51,6 +65,7 @@ class Chunk:
 class Answer(NamedTuple):
     forecasts: Forecasts  # of the targets, in order. Some may be pending, or missing at the end.
     files_read: dict[str, str]
+    model: bytes = b""  # if a fit was asked for. `forecasts` then has one row, for its status.
 
 
 @dataclass
@@ -74,13 +89,13 @@ def forecast_some(
     in_driver, marker = marker is None, marker or [0.0, 0.0]
     found, pid = chunk.blank(len(targets), Status.OK), os.getpid()
     points, cpu_before = found.values[:, :, 0], _cpu_seconds()
-    request = chunk.request._replace(
-        targets=targets.tolist(), members=chunk.members.get(method.label)
-    )
+    wanted = range(len(chunk.request.ids)) if chunk.fits else targets.tolist()
+    request = chunk.request._replace(targets=wanted, members=chunk.members.get(method.label))
     request.levels.flags.writeable = False
     deadline = time.monotonic() + (np.inf if method.panel else seconds)
     # The methods of one file may share what one of them has read, as through a cached loader.
     shared = getattr(method.scope, "files_read", {})
+    fitted: list[bytes] = []
     recording: Any = nullcontext({}) if method.built_in else reads.recording(shared)
     with (
         recording as files_read,
@@ -88,7 +103,7 @@ def forecast_some(
         warnings.catch_warnings(),
         np.errstate(all="warn", under="ignore"),
         chdir(Path.cwd()),
-        closing(call(method, request)) as results,
+        closing(_results(method, request, chunk, fitted)) as results,
     ):
         for i in range(len(targets)):
             now = marker[SINCE] = time.monotonic()
@@ -110,7 +125,41 @@ def forecast_some(
         marker[POSITION] = IDLE
     found.cpu_seconds[:] = (_cpu_seconds() - cpu_before) / len(found)
     shared |= files_read
-    return Answer(found, files_read)
+    return Answer(found, files_read, *fitted)
+
+
+def _results(
+    method: Method, request: Request, chunk: Chunk, fitted: list[bytes]
+) -> Generator[Forecast | BaseException]:
+    """For a fit: one blank result, with the model's pickle put into `fitted`."""
+    try:
+        if chunk.fits:
+            with limited_threads(chunk.threads):
+                model = train(method, request).model
+            with loading.off_the_clock():
+                fitted.append(pickling.dump_model(model, method))
+        elif chunk.model:
+            request = request._replace(fitted=Fitted(_load(method, chunk.model), request.horizon))
+    except BaseException as error:
+        yield from [error] * len(request.targets)
+    else:
+        yield from [Forecast(np.nan)] if chunk.fits else call(method, request)
+
+
+def _load(method: Method, stored: Pickle) -> Any:
+    """Once in each process. If that fails, so does each use of the model."""
+    if method.loaded.get(stored.group, ("",))[0] != stored.key:
+        try:
+            with loading.off_the_clock():
+                method.loaded[stored.group] = (
+                    stored.key,
+                    pickling.load_model(stored.content, method),
+                )
+        except Exception as error:
+            method.loaded[stored.group] = stored.key, error
+    if isinstance(model := method.loaded[stored.group][1], Exception):
+        raise model
+    return model
 
 
 def _end_fork(result: object) -> None:

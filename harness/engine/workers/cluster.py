@@ -28,7 +28,7 @@ _LOCAL_SETTINGS = {
 
 
 @contextlib.contextmanager
-def local_client(workers: int) -> Iterator[Any]:
+def local_client(workers: int, gpus: int) -> Iterator[Any]:
     """A scheduler and a worker inside this process, whose threads each drive one child process.
 
     Dask's own worker processes would import the user's script again, which fails without a
@@ -41,7 +41,7 @@ def local_client(workers: int) -> Iterator[Any]:
     scheduler = {"cls": distributed.Scheduler, "options": {**common, "dashboard": has_dashboard()}}
     worker = {
         "cls": distributed.Worker,
-        "options": {**common, "nthreads": workers, "memory_limit": 0},
+        "options": {**common, "nthreads": workers, "memory_limit": 0, "resources": {"GPU": gpus}},
     }
     unencrypted = distributed.Security(require_encryption=False)
     with (

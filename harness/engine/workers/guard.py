@@ -15,6 +15,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
@@ -24,6 +25,7 @@ from harness.arrays import Ints
 from harness.contract.forecast import Status, timeout_message
 from harness.engine.workers.child import MARKER_BYTES, STAGE, STAGES, spare_folder
 from harness.engine.workers.chunk import IDLE, POSITION, SINCE, Answer, Chunk
+from harness.engine.workers.devices import VISIBLE
 from harness.loading import Stage
 from harness.workspace.packages import Package
 
@@ -45,6 +47,14 @@ class Limits(NamedTuple):
     memory: int | None  # bytes, for the process
 
 
+class Kind(NamedTuple):
+    """Only chunks of one kind share a child."""
+
+    built_in: bool  # built-ins have their own children, which no user's method can spoil
+    threads: int = 1
+    gpus: tuple[str, ...] | None = None  # the only ones that it sees; None leaves that as it is
+
+
 class Lost(Exception):
     """The child is gone, while at `position` among the targets, or None if it was at none."""
 
@@ -53,7 +63,7 @@ class Lost(Exception):
 
 
 class Guard:
-    def __init__(self, preload: bool = False) -> None:
+    def __init__(self, kind: Kind, preload: bool = False) -> None:
         handle, self._marker_path = tempfile.mkstemp(prefix="harness-")
         os.write(handle, bytes(MARKER_BYTES))
         self._marker: Any = memoryview(mmap.mmap(handle, MARKER_BYTES)).cast("d")
@@ -61,6 +71,7 @@ class Guard:
         self._marker[POSITION], self._marker[STAGE] = IDLE, STAGES.index("ready")
         self._inbox: queue.SimpleQueue[tuple[int, Answer] | None] = queue.SimpleQueue()
         self._labels: set[str] = set()
+        self._models: dict[tuple[str, int], str] = {}  # by label and group, the key of the latest
         self._asked = 0
         self._chunk: Chunk | None = None
         self._tail = self.first_output = b""
@@ -68,7 +79,8 @@ class Guard:
         lifeline, held = os.pipe()
         self._lifeline = os.fdopen(held, "wb")
         arguments = [[*map(str, sys.path)], self._marker_path, os.getpid(), lifeline, preload]
-        threads = {f"{library}_NUM_THREADS": "1" for library in _THREAD_SETTINGS}
+        threads = {f"{library}_NUM_THREADS": str(kind.threads) for library in _THREAD_SETTINGS}
+        gpus = {} if kind.gpus is None else {VISIBLE: ",".join(kind.gpus)}
         with os.fdopen(lifeline, "rb"):
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-P", "-c", _START, json.dumps(arguments)],
@@ -77,7 +89,7 @@ class Guard:
                 stderr=subprocess.PIPE,
                 # A fixed hash seed makes the order of a set the same in every worker. It overrides
                 # the environment's, as Dask's own worker processes set another.
-                env={**threads, **os.environ, "PYTHONHASHSEED": "0"},
+                env={**threads, **os.environ, **gpus, "PYTHONHASHSEED": "0"},
                 start_new_session=True,  # Ctrl-C is for the driver, and is no crash
                 pass_fds=[lifeline] if sys.platform == "linux" else [],
             )
@@ -98,9 +110,13 @@ class Guard:
 
         While waiting, `watch` is told the stage, the position and the seconds spent on it.
         """
-        # A method and a chunk are each sent once.
+        # A method, a model and a chunk are each sent once.
         new_package = None if package.label in self._labels else package
         new_chunk = None if chunk is self._chunk else chunk
+        if new_chunk and (model := chunk.model):
+            if self._models.get((package.label, model.group)) == model.key:
+                new_chunk = replace(chunk, model=model._replace(content=b""))
+            self._models[package.label, model.group] = model.key
         self._labels.add(package.label)
         self._asked += 1
         self._chunk, self._marker[SINCE] = chunk, time.monotonic()

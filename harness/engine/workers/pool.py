@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,14 +15,16 @@ lazy from distributed.system import MEMORY_LIMIT
 
 from harness.arrays import Ints
 from harness.contract.forecast import Status
+from harness.engine.workers import devices
 from harness.engine.workers.chunk import Answer, Chunk, Reply
-from harness.engine.workers.guard import Guard, Limits, Lost
+from harness.engine.workers.guard import Guard, Kind, Limits, Lost
 from harness.loading import Stage
 from harness.workspace.packages import Package
 
 SLOW_SECONDS = 60.0  # a forecast that has run this long is named in the progress display
 # A child with no work for this long is ended: its driver may have died without a word.
 _IDLE_SECONDS = 5.0
+_IDLE_SECONDS_ON_GPU = 300.0  # longer, because it would have to load its network again
 _NEWS_SECONDS = 2.0
 
 
@@ -30,11 +33,11 @@ class Cancelled(Exception):
 
 
 class Pool:
-    """This process's children. Built-ins have their own, which no user's method can spoil."""
+    """This process's children."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._idle: dict[tuple[str, bool], list[Guard]] = defaultdict(list)
+        self._idle: dict[tuple[str, Kind], list[Guard]] = defaultdict(list)
         self._idle_since: WeakKeyDictionary[Guard, float] = WeakKeyDictionary()
         self._ended: set[str] = set()
         self._reaping = False
@@ -43,21 +46,21 @@ class Pool:
         return run in self._ended
 
     def warm_up(self, run: str, built_in: bool) -> None:
-        self._idle[run, built_in].append(Guard(preload=built_in))
+        self._idle[run, Kind(built_in)].append(Guard(Kind(built_in), preload=built_in))
 
     @contextmanager
-    def borrow(self, run: str, built_in: bool, new: bool) -> Iterator[Guard]:
+    def borrow(self, run: str, kind: Kind, new: bool) -> Iterator[Guard]:
         with self._lock:
-            idle = self._idle[run, built_in]
+            idle = self._idle[run, kind]
             guard = idle.pop() if idle and not new else None
-        guard = guard or Guard()
+        guard = guard or Guard(kind)
         try:
             yield guard
         except BaseException:
             guard.close()
             raise
         with self._lock:
-            self._idle[run, built_in].append(guard)
+            self._idle[run, kind].append(guard)
             self._idle_since[guard] = time.monotonic()
             if not self._reaping:
                 self._reaping = True
@@ -76,10 +79,11 @@ class Pool:
         """Returns whether any children are left idle."""
         stale, now = [], time.monotonic()
         with self._lock:
-            for (run, _), idle in self._idle.items():
+            for (run, kind), idle in self._idle.items():
+                patience = _IDLE_SECONDS_ON_GPU if kind.gpus else _IDLE_SECONDS
                 for guard in list(idle):
                     since = self._idle_since.get(guard, now)
-                    if self.has_ended(run) or now > since + _IDLE_SECONDS:
+                    if self.has_ended(run) or now > since + patience:
                         idle.remove(guard)
                         stale.append(guard)
             left = any(self._idle.values())
@@ -92,9 +96,13 @@ class Pool:
 POOL = Pool()
 
 
-def perform(pickled_chunk: bytes, pickled_packages: dict[str, bytes], worker: Any) -> bytes:
+def perform(
+    pickled_chunk: bytes, pickled_packages: dict[str, bytes], model: bytes, worker: Any
+) -> bytes:
     """Runs in a thread of `worker`. Bytes in and out, so that a scheduler needs no harness."""
     chunk: Chunk = pickle.loads(pickled_chunk)
+    if chunk.model:
+        chunk = replace(chunk, model=chunk.model._replace(content=model))
     state = worker.state.tasks[worker.get_current_task()]
     limits = Limits(chunk.timeout, worker.memory_manager.memory_limit or int(0.9 * MEMORY_LIMIT))
     reply, deadline, told = Reply(), time.monotonic() + chunk.seconds, 0.0
@@ -113,29 +121,47 @@ def perform(pickled_chunk: bytes, pickled_packages: dict[str, bytes], worker: An
         if (started := time.monotonic()) > deadline:
             break
         package = pickle.loads(pickled_packages[label])
-        reply.answers[label], output = _forecast(chunk, package, limits, deadline, watch)
+        with _place(chunk, package, worker) as kind:
+            reply.answers[label], output = _forecast(chunk, package, kind, limits, deadline, watch)
         reply.seconds[label] = time.monotonic() - started
         reply.output = reply.output or output
     return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
 
 
+@contextmanager
+def _place(chunk: Chunk, package: Package, worker: Any) -> Iterator[Kind]:
+    """Hold the GPUs or the cores that the work needs."""
+    if chunk.gpus and (shelf := devices.gpus_of(worker)).size:
+        with shelf.lend(chunk.gpus) as ids:  # One process serves all methods on a GPU.
+            yield Kind(False, max(worker.state.nthreads // shelf.size, 1), tuple(sorted(ids)))
+        return
+    # GPUs that the worker has not declared stay hidden, or every process would use the first.
+    kind = Kind(
+        package.built_in and not chunk.gpus, max(chunk.threads, 1), () if chunk.gpus else None
+    )
+    cores = devices.cores_of(worker, max(worker.state.nthreads, chunk.threads))
+    with cores.lend(chunk.threads if chunk.threads > 1 else 0):
+        yield kind
+
+
 def _forecast(
     chunk: Chunk,
     package: Package,
+    kind: Kind,
     limits: Limits,
     deadline: float,
     watch: Callable[[Stage, int, float], None],
 ) -> tuple[Answer, str]:
     """One method's forecasts, pending where time ran out, and the start of what it printed."""
     targets = chunk.targets[package.label]
-    found, output = chunk.blank(len(targets)), b""
+    found, output, model = chunk.blank(len(targets)), b"", b""
     files: dict[str, str] = {}
 
     def attempt(rows: Ints, new_child: bool) -> None:
-        nonlocal output
+        nonlocal output, model
         asked = targets[rows]
-        with POOL.borrow(chunk.run, package.built_in, new_child) as guard:
-            part, read = guard.ask(
+        with POOL.borrow(chunk.run, kind, new_child) as guard:
+            part, read, model = guard.ask(
                 package, chunk, asked, limits, lambda stage, i, s: watch(stage, asked[i], s)
             )
             found[rows[: len(part)]], output = part, output or guard.first_output
@@ -159,4 +185,4 @@ def _forecast(
             except Lost as verdict:
                 found[suspect] = chunk.blank(len(suspect), verdict.status, verdict.message)
         waiting = np.flatnonzero(found.status == Status.PENDING)
-    return Answer(found, files), output.decode(errors="replace")
+    return Answer(found, files, model), output.decode(errors="replace")

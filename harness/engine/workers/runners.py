@@ -6,8 +6,9 @@ import queue
 import sys
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 lazy from dask.system import CPU_COUNT  # heeds a batch job's affinity mask and cgroup quota
@@ -15,6 +16,7 @@ lazy from dask.system import CPU_COUNT  # heeds a batch job's affinity mask and 
 from harness import __version__, loading
 from harness.contract.method import Method
 from harness.engine.progress import Progress
+from harness.engine.workers import devices
 from harness.engine.workers.chunk import Chunk, Reply, forecast_some
 from harness.engine.workers.pool import POOL
 from harness.errors import HarnessError, plural, whole_number
@@ -36,6 +38,7 @@ class Resources:
     client: Any = None
     timeout: float | None = None
     wait: float = 30.0
+    fit_timeout: float | None = None
 
     def __post_init__(self) -> None:
         given = [
@@ -45,12 +48,13 @@ class Resources:
             raise HarnessError(f"Give only one of {' and '.join(given)}: each names a cluster.")
         if self.workers is not None:
             whole_number("workers", self.workers, least=0)
-        if self.timeout is not None and not self.timeout > 0:
-            raise HarnessError(f"timeout must be above 0 seconds; got {self.timeout!r}.")
-        if self.timeout and self.in_process:
-            raise HarnessError(
-                "Nothing can stop a method in this process. Drop --timeout or --workers 0."
-            )
+        for name, seconds in (("timeout", self.timeout), ("fit-timeout", self.fit_timeout)):
+            if seconds is not None and not seconds > 0:
+                raise HarnessError(f"{name} must be above 0 seconds; got {seconds!r}.")
+            if seconds and self.in_process:
+                raise HarnessError(
+                    f"Nothing can stop a method in this process. Drop --{name} or --workers 0."
+                )
 
     @property
     def in_process(self) -> bool:
@@ -72,7 +76,12 @@ type Runner = InProcess | OnDask
 
 @contextlib.contextmanager
 def start(
-    resources: Resources, token: str, kinds: set[bool], most_workers: int, progress: Progress
+    resources: Resources,
+    token: str,
+    kinds: set[bool],
+    most_workers: int,
+    with_gpus: bool,
+    progress: Progress,
 ) -> Iterator[Runner]:
     """`kinds` holds True if there are built-ins to run, and False if there are other methods."""
     with contextlib.ExitStack() as stack:
@@ -88,27 +97,40 @@ def start(
             for built_in in kinds:  # started first, the children import while we import Dask
                 for _ in range(workers):
                     POOL.warm_up(token, built_in)
-            client = stack.enter_context(cluster.local_client(workers))
+            gpus = len(devices.visible_gpus()) if with_gpus else 0
+            client = stack.enter_context(cluster.local_client(workers, gpus))
             link = f" Dashboard: {client.dashboard_link}" if cluster.has_dashboard() else ""
             progress.say(f"Local Dask cluster, {plural(workers, 'worker')}.{link}")
         elif client is None:
             client = stack.enter_context(cluster.remote_client(str(resources.scheduler)))
-        runner = OnDask(token, client, progress)
+        runner = OnDask(token, client, progress, resources.is_local)
         stack.callback(runner.close, remote=not resources.is_local)
         if not resources.is_local:
             runner.await_workers(resources.wait)
         yield runner
 
 
+def _share(cores: int, fits: int) -> int:
+    """The threads for each of so many fits. That does not depend on which are running, because
+    sums over other numbers of threads round differently."""
+    return max(cores // fits, 1) if fits else 0
+
+
 class InProcess:
     def register(self, methods: Mapping[str, Method], packages: Mapping[str, Package]) -> None:
         self._methods = methods
+        for label, method in methods.items():
+            if method.trained:
+                packages[label].import_libraries()
 
     def capacity(self) -> tuple[int, int]:
         return 1, 1
 
+    def gpus(self) -> int:
+        return len(devices.visible_gpus()[:1])
+
     def submit(self, ticket: int, chunk: Chunk) -> None:
-        self._waiting = ticket, chunk
+        self._waiting = ticket, replace(chunk, threads=_share(CPU_COUNT, chunk.fits))
 
     def collect(self) -> Iterator[tuple[int, Reply]]:
         (ticket, chunk), reply = self._waiting, Reply()
@@ -121,14 +143,17 @@ class InProcess:
 
 
 class OnDask:
-    def __init__(self, token: str, client: Any, progress: Progress) -> None:
-        self.token, self._client, self._progress = token, client, progress
+    def __init__(self, token: str, client: Any, progress: Progress, is_local: bool) -> None:
+        self.token, self._client, self._progress, self._is_local = token, client, progress, is_local
         self._mismatch, self._entry, self._end = _worker_functions(token)
         self._registered = 0
         self._futures: dict[int, Any] = {}
         self._ended: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._news: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
         self._threads: dict[str, int] = {}
+        self._gpus: dict[str, tuple[str, int]] = {}  # by worker: its resource's name, and how many
+        self._models: dict[tuple[str, int], Any] = {}  # by label and group, the latest large one
+        self._sent_to: dict[int, str] = {}  # by ticket, if we chose the worker
         self._unfit: set[str] = set()
         self._counted, self._losses = -1e9, 0
         client.subscribe_topic(token, lambda event: self._news.put(event[1]))
@@ -175,19 +200,39 @@ class OnDask:
         """How many chunks can run at once, and how many to keep in flight."""
         if time.monotonic() > self._counted + 1:
             with self._talking():
-                threads = self._client.nthreads()
-            self._threads = {w: n for w, n in threads.items() if w not in self._unfit}
+                workers = self._client.scheduler_info(n_workers=-1)["workers"]
+            workers = {w: about for w, about in workers.items() if w not in self._unfit}
+            self._threads = {w: about["nthreads"] for w, about in workers.items()}
+            self._gpus = {w: devices.declared(about["resources"]) for w, about in workers.items()}
             self._counted = time.monotonic()
             self._progress.workers(sum(self._threads.values()))
         slots = max(sum(self._threads.values()), 1)
         return slots, 2 * slots
 
+    def gpus(self) -> int:
+        return sum(count for _, count in self._gpus.values())
+
     def submit(self, ticket: int, chunk: Chunk) -> None:
-        only = {"workers": list(self._threads), "allow_other_workers": True} if self._unfit else {}
-        arguments = pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL), self._packages
+        where: dict[str, Any] = {}
+        if chunk.gpus and self.gpus():
+            name, most = max(self._gpus.values(), key=lambda declared: declared[1])
+            where = {"resources": {name: min(chunk.gpus, most)}}
+        elif self._unfit:
+            where = {"workers": list(self._threads), "allow_other_workers": True}
+        if chunk.fits and self._threads:
+            cores = CPU_COUNT if self._is_local else min(self._threads.values())
+            chunk = replace(chunk, threads=_share(cores, -(-chunk.fits // len(self._threads))))
         with self._talking():
+            model = self._model(chunk)
+            if not isinstance(model, bytes) and (worker := self._least_busy(chunk.gpus)):
+                # Dask would keep every chunk on the worker that holds the model.
+                self._sent_to[ticket] = worker
+                where |= {"workers": [worker], "allow_other_workers": True}
+            if chunk.model:
+                chunk = replace(chunk, model=chunk.model._replace(content=b""))
+            arguments = pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL), self._packages, model
             future = self._futures[ticket] = self._client.submit(
-                self._entry, *arguments, key=(self.token, ticket), priority=-ticket, **only
+                self._entry, *arguments, key=(self.token, ticket), priority=-ticket, **where
             )
         future.add_done_callback(lambda _: self._ended.put(ticket))
 
@@ -201,6 +246,7 @@ class OnDask:
                 self._progress.kernels(stage)
         with contextlib.suppress(queue.Empty):
             ticket = self._ended.get(timeout=0.25)
+            self._sent_to.pop(ticket, None)
             yield ticket, self._reply(self._futures.pop(ticket))
 
     def close(self, remote: bool) -> None:
@@ -212,6 +258,24 @@ class OnDask:
                 self._client.cancel(list(self._futures.values()))
                 if remote:
                     self._client.run(self._end, on_error="ignore", callback_timeout=2)
+
+    def _model(self, chunk: Chunk) -> Any:
+        """A small model goes with every chunk. A large one is sent to each worker once."""
+        if chunk.model is None or len(chunk.model.content) <= _INLINE_BYTES:
+            return chunk.model.content if chunk.model else b""
+        [label], key = chunk.targets, f"{self.token}-model-{chunk.model.key}"
+        if getattr(self._models.get((label, chunk.model.group)), "key", None) != key:
+            self._models[label, chunk.model.group] = self._client.submit(
+                bytes, chunk.model.content, key=key
+            )
+        return self._models[label, chunk.model.group]
+
+    def _least_busy(self, gpus: int) -> str | None:
+        slots = {
+            w: count for w, (_, count) in self._gpus.items() if count and gpus
+        } or self._threads
+        busy = Counter(self._sent_to.values())
+        return min(slots, key=lambda worker: busy[worker] / slots[worker], default=None)
 
     def _reply(self, future: Any) -> Reply:
         try:
@@ -264,7 +328,7 @@ def _worker_functions(token: str) -> tuple[Callable[..., Any], ...]:
             return f"it has other code: forecast-harness {version} on Python {python}"
         return None
 
-    def entry(chunk: bytes, packages: dict[str, bytes]) -> bytes | tuple[str, str]:
+    def entry(chunk: bytes, packages: dict[str, bytes], model: bytes) -> bytes | tuple[str, str]:
         from distributed import get_worker
 
         if cause := mismatch():
@@ -272,7 +336,7 @@ def _worker_functions(token: str) -> tuple[Callable[..., Any], ...]:
             return get_worker().address, cause
         from harness.engine.workers.pool import perform
 
-        return perform(chunk, packages, get_worker())
+        return perform(chunk, packages, model, get_worker())
 
     def end() -> None:
         if module := sys.modules.get("harness.engine.workers.pool"):

@@ -1,5 +1,6 @@
 """Seasonal ARIMA, with regressors."""
 
+import functools
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any
@@ -117,6 +118,17 @@ class Fit:
         variances *= self.params["variance"]
         return intervals.normal(self.forecast(horizon, regressors), variances, as_levels(levels))
 
+    def applied_to(self, y: Floats, columns: Floats) -> Fit | None:
+        """The same estimates, on a longer history. None if other regressors count there."""
+        old, estimate = self._problem, self._estimate
+        y, filled, regressors, _ = _prepared(y, old.period, columns)
+        problem = Problem(y, filled, regressors, old.d, old.seasonal_d, old.period)
+        if (data := problem.kernel_data(self.constant)).kept != self._data.kept:
+            return None
+        point, coefficients = estimate.point.copy(), self._data.coefficients(estimate.point)
+        point[len(point) - len(data.base) :] = (coefficients - data.base) * data.sizes / data.unit
+        return Fit(problem, estimate._replace(point=point), self.reason)
+
     def _evaluate(self, horizon: int) -> tuple[Any, ...]:
         orders, point = self._estimate.orders, self._estimate.point.copy()
         return self._problem.optimise(orders, point, tolerance=np.inf, horizon=horizon)
@@ -141,13 +153,24 @@ def arima(
     constant: bool | None = None,
     stepwise: bool = True,
     regressors: bool = True,
+    since_refit: int = 0,
 ) -> Forecast:
     """Seasonal ARIMA, chosen by AICc, with any covariates known in advance as regressors."""
     drivers = covariates.drivers() if regressors and covariates else np.empty((len(y) + horizon, 0))
-    fitted = fit_or_simplify(
-        y, period, drivers[: len(y)], order, seasonal_order, constant, stepwise
-    )
+    form = order and tuple(order), seasonal_order and tuple(seasonal_order), constant, stepwise
+    fitted, old = None, len(y) - since_refit
+    if since_refit and not np.isnan(y[:old]).all():
+        earlier = _remembered(y[:old].tobytes(), drivers[:old].tobytes(), period, form)
+        fitted = earlier.applied_to(y, drivers[: len(y)])
+    fitted = fitted or fit_or_simplify(y, period, drivers[: len(y)], *form)
     return to_forecast(fitted, horizon, quantiles, drivers[len(y) :], fitted.name)
+
+
+@functools.lru_cache(maxsize=4)
+def _remembered(values: bytes, drivers: bytes, period: int, form: tuple[Any, ...]) -> Fit:
+    y = np.frombuffer(values).copy()
+    columns = np.frombuffer(drivers).reshape(len(y), len(drivers) // len(values)).copy()
+    return fit_or_simplify(y, period, columns, *form)
 
 
 def to_forecast(fitted: Fit, horizon: int, levels: Floats, future: Floats, model: str) -> Forecast:
@@ -205,16 +228,10 @@ def fit_or_simplify(
 
     Without an order, `differences` (plain and seasonal) can be given to skip the tests for them.
     """
-    regressors = np.ascontiguousarray(columns.T)
     reason = f"no season for a period above {LONGEST_PERIOD}" if period > LONGEST_PERIOD else None
-    period, filled = 1 if reason else period, y
-    if np.isnan(y).any():
-        y = gaps.trim(y)
-        filled, regressors = gaps.fill(y, period), regressors[:, -len(y) :]
-        if not np.isnan(y).any():
-            y = filled
-        elif period > _LONGEST_PERIOD_WITH_GAPS or np.isnan(y).mean() > 0.8:
-            y, reason = filled, reason or "gaps filled"
+    period = 1 if reason else period
+    y, filled, regressors, about_gaps = _prepared(y, period, columns)
+    reason = reason or about_gaps
 
     if order is not None:
         (p, d, q), (seasonal_p, seasonal_d, seasonal_q) = order, seasonal_order or (0, 0, 0)
@@ -241,6 +258,20 @@ def fit_or_simplify(
         reason = reason or "too short"
     orders = Orders(0, 0, 0, 0, allows_constant and constant is not False)
     return Fit(problem, problem.estimate(orders), reason)
+
+
+def _prepared(y: Floats, period: int, columns: Floats) -> tuple[Floats, Floats, Floats, str | None]:
+    """Return y for the filter, y without gaps, a row for each regressor, and any simplification."""
+    regressors = np.ascontiguousarray(columns.T)
+    if not np.isnan(y).any():
+        return y, y, regressors, None
+    y = gaps.trim(y)
+    filled, regressors = gaps.fill(y, period), regressors[:, -len(y) :]
+    if not np.isnan(y).any():
+        return filled, filled, regressors, None
+    if period > _LONGEST_PERIOD_WITH_GAPS or np.isnan(y).mean() > 0.8:
+        return filled, filled, regressors, "gaps filled"
+    return y, filled, regressors, None
 
 
 def _test_differences(

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from harness.arrays import Floats, Ints
+from harness.arrays import Bools, Floats, Ints
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import Members
 from harness.contract.registry import built_in
 from harness.methods.combining import network
 from harness.methods.combining.combination import with_mean_spread
 from harness.methods.combining.examples import Examples, examples
-from harness.methods.learning.pooling import trees
+from harness.methods.learning.pooling import BATCH, trees
 from harness.threads import one_thread
 
 # Each member's weight in the base forecast. The others are only inputs to its correction.
@@ -90,55 +90,73 @@ class _Corrector:
         return mean + _ANCHOR * (anchors - mean)
 
 
-@built_in(panel=True, members=list(_MEMBERS), schedule=_schedule)
-def champion(
-    series: Sequence[Floats],
-    horizon: int,
-    period: int,
-    targets: Ints,
-    quantiles: Floats,
-    members: Members,
-    rng: np.random.Generator,
-) -> Forecast:
-    """DOTM, ARIMA and bagged ETS, corrected by what backtests of the whole group show."""
+def _has_errors(series: Sequence[Floats], members: Members) -> tuple[Bools, Bools]:
+    """Whether the base has missed each series in a backtest, and whether it had no backtest.
 
-    def examples_of(chosen: Ints, backtests: bool) -> Examples:
-        with np.errstate(all="ignore"), one_thread():
-            return examples(
-                [series[i] for i in chosen], members[chosen], _WEIGHTS, period, backtests
-            )
-
-    forecasts, model = members.forecasts[targets], "corrected"
-    points = np.einsum("m,nms->ns", _WEIGHTS, forecasts)
-    spreads = np.zeros((*points.shape, len(quantiles)))
-    # If the members have always forecast a series exactly, we neither train on it nor correct it.
+    If the members have always forecast a series exactly, we neither train on it nor correct it.
+    """
     errors = np.abs(members.actuals - np.einsum("m,nkms->nks", _WEIGHTS, members.backtests))
     sizes = np.array([np.abs(y).max() for y in series])
-    varies = np.array([np.ptp(y) > 0 for y in series])
-    has_errors = (errors > 1e-9 * sizes[:, None, None]).any(axis=(1, 2))
-    nearest = members.lags.min()
-    trainable = np.flatnonzero(
-        has_errors & [len(y) > nearest + 4 and np.ptp(y[:-nearest]) > 0 for y in series]
+    return (errors > 1e-9 * sizes[:, None, None]).any(axis=(1, 2)), np.isnan(errors).all(
+        axis=(1, 2)
     )
-    correctable = varies & (has_errors | np.isnan(errors).all(axis=(1, 2)))
-    corrected = correctable[targets] & (len(trainable) >= _MIN_SERIES)
 
-    if corrected.any():
-        data = examples_of(np.sort(rng.permutation(trainable)[:_MAX_SERIES]), backtests=True)
-        rows = rng.permutation(np.flatnonzero(np.isfinite(data.corrections)))[:_MAX_EXAMPLES]
-        corrector = _Corrector(data, rows, quantiles, rng)
-        for block in np.array_split(np.flatnonzero(corrected), corrected.sum() // _MAX_SERIES + 1):
-            points[block], spreads[block] = corrector.forecast(examples_of(targets[block], False))
-    else:
-        model = simplified("combination", f"under {_MIN_SERIES} series to learn from")
 
-    lowest = np.array([[series[i].min()] for i in targets])
-    points = np.maximum(points, np.where(lowest >= 0, lowest / 4, -np.inf))
-    spreads += points[..., None]
-    if len(quantiles):
-        for i in np.flatnonzero(~corrected):
-            spreads[i] = with_mean_spread(points[i], forecasts[i], members.quantiles[targets[i]])
-    spreads = np.maximum(spreads, np.where(lowest >= 0, 0, -np.inf)[..., None])
-    any_corrected = corrected.any()
-    models = ["combination" if any_corrected and not done else model for done in corrected]
-    return Forecast(points, spreads, models)
+def _examples(
+    series: Sequence[Floats], members: Members, chosen: Ints, period: int, backtests: bool
+) -> Examples:
+    with np.errstate(all="ignore"), one_thread():
+        return examples([series[i] for i in chosen], members[chosen], _WEIGHTS, period, backtests)
+
+
+@built_in(name="champion", members=list(_MEMBERS), schedule=_schedule, batch_size=BATCH)
+class Champion:
+    """DOTM, ARIMA and bagged ETS, corrected by what backtests of the whole group show."""
+
+    def __init__(self) -> None:
+        self._corrector: _Corrector | None = None
+
+    def fit(
+        self,
+        series: Sequence[Floats],
+        horizon: int,
+        period: int,
+        quantiles: Floats,
+        members: Members,
+        rng: np.random.Generator,
+    ) -> None:
+        nearest = members.lags.min()
+        long_enough = [len(y) > nearest + 4 and np.ptp(y[:-nearest]) > 0 for y in series]
+        trainable = np.flatnonzero(_has_errors(series, members)[0] & long_enough)
+        if len(trainable) >= _MIN_SERIES:
+            chosen = np.sort(rng.permutation(trainable)[:_MAX_SERIES])
+            data = _examples(series, members, chosen, period, backtests=True)
+            rows = rng.permutation(np.flatnonzero(np.isfinite(data.corrections)))[:_MAX_EXAMPLES]
+            self._corrector = _Corrector(data, rows, quantiles, rng)
+
+    def predict(
+        self,
+        series: Sequence[Floats],
+        horizon: int,
+        period: int,
+        quantiles: Floats,
+        members: Members,
+    ) -> Forecast:
+        points = np.einsum("m,nms->ns", _WEIGHTS, members.forecasts)
+        spreads = np.zeros((*points.shape, len(quantiles)))
+        varies = np.array([np.ptp(y) > 0 for y in series])
+        corrected = varies & np.logical_or(*_has_errors(series, members)) & bool(self._corrector)
+        if self._corrector and len(chosen := np.flatnonzero(corrected)):
+            data = _examples(series, members, chosen, period, backtests=False)
+            points[chosen], spreads[chosen] = self._corrector.forecast(data)
+
+        lowest = np.array([[y.min()] for y in series])
+        points = np.maximum(points, np.where(lowest >= 0, lowest / 4, -np.inf))
+        spreads += points[..., None]
+        if len(quantiles):
+            for i in np.flatnonzero(~corrected):
+                spreads[i] = with_mean_spread(points[i], members.forecasts[i], members.quantiles[i])
+        spreads = np.maximum(spreads, np.where(lowest >= 0, 0, -np.inf)[..., None])
+        reason = None if self._corrector else f"under {_MIN_SERIES} series to learn from"
+        plain = simplified("combination", reason)
+        return Forecast(points, spreads, ["corrected" if done else plain for done in corrected])

@@ -1,5 +1,6 @@
 """The methods `ets` and `ets_average`, and `fit` for inspecting one model."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
@@ -44,9 +45,12 @@ def ets(
     candidates: Candidates = 15,
     box_cox: Power = False,
     count_variance: bool = True,
+    since_refit: int = 0,
 ) -> Forecast:
     """Exponential smoothing, with the state-space model chosen by AICc."""
-    fits = _search(y, period, Choice(model, candidates, count_variance), box_cox)
+    choice = Choice(model, candidates, count_variance)
+    kept = since_refit and _with_old_estimates(y, since_refit, period, choice, box_cox)
+    fits = kept or _search(y, period, choice, box_cox)
     spread = fits.quantiles(horizon, quantiles) if len(quantiles) else None
     return Forecast(fits.forecast(horizon), spread, simplified(fits.name, fits.reason))
 
@@ -149,6 +153,25 @@ def _search(y: Floats, period: int, choice: Choice, box_cox: Power) -> Fits:
         shortlist = fits.shortlist._replace(reason="Box-Cox needs positive values")
         return fits._replace(shortlist=shortlist)
     return fits
+
+
+def _with_old_estimates(
+    y: Floats, new: int, period: int, choice: Choice, box_cox: Power
+) -> Fits | None:
+    """Run the model of y without its `new` values over all of y. None if it cannot take them."""
+    if np.isnan(y[:-new]).all():
+        return None
+    fits = _remembered(y[:-new].tobytes(), period, choice, box_cox)
+    model = fits.shortlist.models[fits.best]
+    if np.nanmin(y) <= 0 and (model != model.additive or box_cox is not False):
+        return None
+    fits = fits._replace(y=gaps.trim(fits.transform.apply(y)))
+    return fits if np.isfinite(fits.forecast(period)).all() else None
+
+
+@functools.lru_cache(maxsize=4, typed=True)
+def _remembered(values: bytes, period: int, choice: Choice, box_cox: Power) -> Fits:
+    return _search(np.frombuffer(values).copy(), period, choice, box_cox)
 
 
 def _keys(model: Model) -> list[str]:

@@ -15,6 +15,7 @@ from harness.scoring import leaderboard, views
 from harness.scoring.leaderboard import Scores
 from harness.scoring.metrics import METRICS
 from harness.scoring.publish import stand_in
+from harness.scoring.quantile_metrics import WQL_PARTS
 from harness.store.snapshot import Snapshot
 
 
@@ -55,17 +56,34 @@ class Contest:
 
 def within_run(snapshot: Snapshot, labels: Sequence[str], metric: str | None) -> Contest:
     scoring = snapshot.manifest.scoring
-    metric = metric or leaderboard.tested_metric(scoring.metrics)
-    if metric not in scoring.best:
-        known = [name for name in scoring.best if not name.startswith("wql_")]
+    known = [
+        name.removesuffix("_loss") if name in WQL_PARTS else name
+        for name in scoring.best
+        if name != "wql_weight"
+    ]
+    metric = metric or (
+        "wql" if scoring.metrics[0] == "wql" else leaderboard.tested_metric(scoring.metrics)
+    )
+    if metric not in known:
         raise unknown("metric with a score per series:", metric, known)
-    scores = views.read_scores(snapshot, labels, [metric])
+    stored = leaderboard.metrics_behind([metric])
+    scores = views.read_scores(snapshot, labels, stored)
+    if metric == "wql":  # for one series along time: its loss over its mean weight
+        series, weights = scores.windows.series, np.nan_to_num(scores.naive2["wql_weight"])
+        means = (np.bincount(series, weights) / np.bincount(series).clip(1))[series]
+        means[means == 0] = np.nan
+        values, naive2 = (
+            {**each, "wql": each["wql_loss"] / means} for each in (scores.values, scores.naive2)
+        )
+        scores = replace(
+            scores, values=values, naive2=naive2, best={**scores.best, "wql": "lowest"}
+        )
 
     def forecasts(i: int) -> Floats:
         given = snapshot.values(labels[i], scores.windows)
         return stand_in(given, scores.status[i], views.substitute(snapshot, scores))[:, :, 0]
 
-    footnotes = notes.footnotes(snapshot.manifest, labels, [metric])
+    footnotes = notes.footnotes(snapshot.manifest, labels, stored)
     return Contest(scores, metric, snapshot, forecasts, footnotes)
 
 
