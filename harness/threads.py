@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 lazy import pyarrow as pa
@@ -26,9 +26,16 @@ def one_thread() -> AbstractContextManager[Any]:
     return limited_threads(1)
 
 
-def limited_threads(count: int) -> AbstractContextManager[Any]:
+@contextmanager
+def limited_threads(count: int) -> Iterator[None]:
     """With a `count` of 0, the libraries stay as they are."""
-    return _libraries(len(sys.modules)).limit(limits=count) if count else nullcontext()
+    with ExitStack() as stack:
+        if count and (torch := sys.modules.get("torch")):  # which keeps a count of its own
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(count)
+        if count:
+            stack.enter_context(_libraries(len(sys.modules)).limit(limits=count))
+        yield
 
 
 @functools.lru_cache(maxsize=1)

@@ -38,7 +38,9 @@ def test_the_worked_examples_print_what_the_page_says(mirror):
             assert abs(float(ours) - float(theirs)) <= 2.01 * 10.0 ** -len(theirs.partition(".")[2])
 
 
-@pytest.mark.parametrize("page", ["methods", "your-methods", "learning", "combinations"])
+@pytest.mark.parametrize(
+    "page", ["methods", "your-methods", "learning", "combinations", "training"]
+)
 def test_a_pages_python_runs_and_so_do_the_methods_it_defines(page, rng):
     y, other, x = (seasonal_series(rng, 60, 12) for _ in range(3))
     names = {"np": np, "harness": harness, "y": y, "other": other, "x": x, "future_x": x[:18]}
@@ -67,6 +69,11 @@ def test_a_pages_commands_run(page, monkeypatch, capsys):
     for arguments in commands:
         small = ["--limit", "8", "--workers", "0"] * (arguments[0] == "run")
         assert main([*arguments, *small]) == 0, capsys.readouterr().err
+
+
+def test_every_built_in_has_its_accuracy_published():
+    page = (ROOT / "docs/accuracy.md").read_text(encoding="utf-8")
+    assert [name for name in METHODS.built_in if not re.search(f"`{name}[`(]", page)] == []
 
 
 def test_every_link_leads_somewhere():

@@ -58,6 +58,7 @@ def test_neuralforecast(parts, loss, monkeypatch):
     model = MLP(
         HORIZON, 12, futr_exog_list=["x"], hidden_size=8, max_steps=20, scaler_type="standard",
         loss=getattr(losses, loss)(**settings[loss]), logger=False, enable_progress_bar=False,
+        num_lr_decays=1,  # With its default, neuralforecast 3.3 fails on PyTorch 2.16.
     )  # fmt: skip
     pipeline = neuralforecast.NeuralForecast([model], "MS")
     found = harness.run(data, pipeline, quantiles="0.1,0.9", **OPTIONS).forecasts
@@ -67,7 +68,9 @@ def test_neuralforecast(parts, loss, monkeypatch):
     # The networks compute in float32.
     assert_allclose(found.forecast, alone["MLP-median" if loss == "MQLoss" else "MLP"], rtol=1e-4)
     if loss != "MAE":
-        assert_allclose(found["q0.9"], alone.filter(regex="hi-80|ql0.9").squeeze(), rtol=1e-4)
+        # Quantiles that cross are put in order.
+        highest = alone.filter(regex="80|median|ql").max(axis=1)
+        assert_allclose(found["q0.9"], highest, rtol=1e-4)
 
 
 def test_gluonts(parts):

@@ -104,6 +104,10 @@ class Method:
         return self.panel and not self.batch
 
     @property
+    def learns_across_series(self) -> bool:
+        return self.pools or self.trained or bool(self.batch and self.params.get("cross_learning"))
+
+    @property
     def sees_gaps(self) -> bool:
         """Whether no gap is filled for it, or for any method inside it."""
         return all(part.missing for part in self.family())

@@ -4,7 +4,9 @@ A library is imported only when its model is used.
 """
 
 import copy
+import tempfile
 from collections.abc import Sequence
+from contextlib import chdir
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from harness.contract.method import Method
 from harness.errors import HarnessError
 from harness.methods.adapters import as_method
 
-_BATCH = 1024  # These libraries have a high cost for each call, and make their own batches.
+_BATCH = 4096  # These libraries have a high cost for each call, and make their own batches.
 _FREQUENCIES = {1: "Y", 4: "Q", 12: "M", 52: "W", 7: "D", 5: "D", 24: "h"}  # by period
 
 
@@ -205,7 +207,9 @@ class _GluonTS:
     ) -> None:
         _check_horizon(self.model.prediction_length, horizon, "prediction_length")
         if hasattr(self.model, "train"):
-            self.model = self.model.train(self._entries(series, period, times, covariates, 0))
+            # It reads its best checkpoint back, so two fits must not share a folder.
+            with tempfile.TemporaryDirectory(prefix="harness-") as scratch, chdir(scratch):
+                self.model = self.model.train(self._entries(series, period, times, covariates, 0))
 
     def predict(
         self,

@@ -17,7 +17,7 @@ from harness.errors import HarnessError
 from harness.files import file_digest
 
 
-def _versions(model: str) -> dict[str, str]:
+def _versions(model: str, **others: object) -> dict[str, str]:
     """With the digest of each file of a local model, which may be trained further in place."""
     try:
         found = {
@@ -41,7 +41,7 @@ def _pipeline(model: str, *versions: str) -> Any:
         return BaseChronosPipeline.from_pretrained(model, device_map=device)
 
 
-@built_in(batch=True, missing=True, gpus=1, requires=_versions)
+@built_in(batch=True, missing=True, gpus=1, batch_size=100, requires=_versions)
 def chronos(
     series: Sequence[Floats],
     horizon: int,
@@ -50,6 +50,7 @@ def chronos(
     covariates: Sequence[Covariates],
     rng: np.random.Generator,
     model: str = "amazon/chronos-2",
+    cross_learning: bool = False,
 ) -> Forecast:
     """A pretrained Chronos network (Ansari et al., 2024). It needs the `chronos` extra."""
     pipeline = _pipeline(model, *_versions(model).values())
@@ -68,7 +69,8 @@ def chronos(
         ]
     torch.manual_seed(int(rng.integers(2**63)))  # the first Chronos models draw samples
     levels = [0.5, *quantiles.tolist()]
-    found = pipeline.predict_quantiles(inputs, horizon, quantile_levels=levels)[0]
+    options = {"cross_learning": True} if cross_learning else {}
+    found = pipeline.predict_quantiles(inputs, horizon, quantile_levels=levels, **options)[0]
     values = np.array([each.numpy() for each in found], np.float64).reshape(
         len(series), horizon, -1
     )

@@ -189,7 +189,7 @@ def _describe(
         built_in=method.built_in,
         missing=method.sees_gaps,
         panel=any(part.panel for part in (method, *method.all_members())),
-        pools=any(part.pools or part.trained for part in method.family()),
+        pools=any(part.learns_across_series for part in method.family()),
         members=sorted(member_codes),
         member_codes=member_codes,
         code=packages[method.label].code,

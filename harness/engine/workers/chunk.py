@@ -142,7 +142,8 @@ def _results(
             request = request._replace(fitted=Fitted(_load(method, chunk.model), request.horizon))
     except BaseException as error:
         yield from [error] * len(request.targets)
-    else:
+        return
+    with limited_threads(1 if chunk.model else 0):  # wherever it runs, for the same last digits
         yield from [Forecast(np.nan)] if chunk.fits else call(method, request)
 
 

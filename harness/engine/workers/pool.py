@@ -48,6 +48,12 @@ class Pool:
     def warm_up(self, run: str, built_in: bool) -> None:
         self._idle[run, Kind(built_in)].append(Guard(Kind(built_in), preload=built_in))
 
+    def idle_trainer(self, run: str, kind: Kind) -> Kind:
+        """The kind of an idle child that has made a fit, if any: it has imported the libraries."""
+        with self._lock:
+            idle = (key[1] for key, guards in self._idle.items() if guards and key[0] == run)
+            return next((k for k in idle if k.threads > 1 and k._replace(threads=1) == kind), kind)
+
     @contextmanager
     def borrow(self, run: str, kind: Kind, new: bool) -> Iterator[Guard]:
         with self._lock:
@@ -141,7 +147,7 @@ def _place(chunk: Chunk, package: Package, worker: Any) -> Iterator[Kind]:
     )
     cores = devices.cores_of(worker, max(worker.state.nthreads, chunk.threads))
     with cores.lend(chunk.threads if chunk.threads > 1 else 0):
-        yield kind
+        yield POOL.idle_trainer(chunk.run, kind) if chunk.model else kind
 
 
 def _forecast(
