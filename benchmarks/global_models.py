@@ -29,7 +29,7 @@ def mlforecast():
     from mlforecast import MLForecast
     from mlforecast.target_transforms import Differences, LocalStandardScaler
 
-    trees = LGBMRegressor(n_estimators=4000, learning_rate=0.01, verbosity=-1, deterministic=True)
+    trees = LGBMRegressor(n_estimators=8000, learning_rate=0.01, verbosity=-1, deterministic=True)
     transforms = [Differences([1]), LocalStandardScaler()]
     model = MLForecast([trees], 1, range(1, 25), target_transforms=transforms)
     return model, lambda: model.fit(TRAINING).predict(HORIZON).LGBMRegressor.to_numpy()

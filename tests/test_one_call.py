@@ -136,6 +136,8 @@ def test_forecasts_are_made_again_after_a_change_to_a_librarys_version():
 
 def test_the_recorded_libraries_are_all_that_the_built_ins_import():
     files = [f for part in ("methods", "kernels") for f in (ROOT / "harness" / part).rglob("*.py")]
+    # These use optional libraries, whose versions are recorded for their own methods only.
+    files = [file for file in files if file.stem not in ("pretrained", "global_models")]
     modules = {name.partition(".")[0] for file in files for name in imported_names(file, None)}
     libraries = modules - sys.stdlib_module_names - {"harness", "filelock"}
     assert (

@@ -42,10 +42,10 @@ def test_a_dated_panel_method_sees_exactly_what_was_known(rng, options):
 @pytest.mark.parametrize("method", ["pooled_regression", "pooled_trees(iterations=5)"])
 def test_values_after_anothers_cutoff_never_change_its_forecast(rng, method):
     frame = staggered(rng, 3)
-    before = harness.run(frame, method, horizon=3, **HERE)
+    before = harness.run(frame, method, horizon=3, refit=1, **HERE)
     cutoff = before.scores.cutoff[0]
     changed = frame.assign(y=frame.y.mask((frame.unique_id == "s2") & (frame.ds > cutoff), 7.0))
-    after = harness.run(changed, method, horizon=3, **HERE)
+    after = harness.run(changed, method, horizon=3, refit=1, **HERE)
     same = (before.forecasts.forecast == after.forecasts.forecast).groupby(
         after.forecasts.unique_id
     )

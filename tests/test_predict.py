@@ -77,6 +77,12 @@ def test_rows_that_hold_only_known_covariates_are_the_future(rng):
         harness.predict(data, "arima", horizon=4, **options)
 
 
+def test_a_series_that_ends_early_is_forecast_from_its_own_rows_of_the_future():
+    data = long_frame([[1, 2, 3, np.nan, np.nan], [1, 2, 3, 4, 5, np.nan, np.nan]]).assign(x=1.0)
+    found = harness.predict(data, "naive", horizon=1, known_covariates="x", **HERE)
+    assert found.ds.dt.month.tolist() == [4, 6]
+
+
 def test_a_failure_is_named_and_the_other_forecasts_are_kept():
     def picky(y, horizon, period):
         assert len(y) != 31

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 from clusters import Cluster
-from helpers import ROOT, board, panel_of, toy, write
+from helpers import ROOT, board, long_frame, panel_of, toy, write
 from numpy.testing import assert_allclose
 
 import harness
@@ -54,6 +54,17 @@ def test_a_program_is_a_method_and_resumes_like_one(card, capsys):
     write("submissions/shift.txt", "1")
     assert board(harness.run(toy(), card, **options)).mase.nunique() == 2
     assert harness.forecast("last", [1, 2], 2).tolist() == [3, 4]
+
+
+def test_a_program_gets_the_datas_own_times():
+    script = """
+        import csv, sys
+        last = list(csv.DictReader(open(sys.argv[1])))[-1]
+        print(f"series,step,forecast,model\\n1,1,0,{last['ds']}", file=open(sys.argv[2], "w"))
+        """
+    card = write("when.toml", f"command = {json.dumps([sys.executable, write('when.py', script)])}")
+    run = harness.run(long_frame([np.ones(5)]), card, horizon=1, workers=0)
+    assert run.scores.model.tolist() == ["2000-04-01"]
 
 
 def test_a_hang_an_exit_and_a_wrong_file_are_each_pinned_on_their_series(card):

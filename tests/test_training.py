@@ -1,5 +1,6 @@
 """Classes with fit and predict: when they are trained, on what, and what is kept of them."""
 
+import functools
 import os
 import pickle
 import shlex
@@ -173,6 +174,51 @@ def test_a_model_with_a_fixed_horizon_forecasts_across_trailing_gaps():
     run = harness.run(data, Recorder, horizon=3, **HERE)
     assert run.forecasts.forecast.tolist() == [37, 38, 39] * 2
     assert harness.forecast(Recorder, line, 3).tolist() == [40, 41, 42]
+
+
+def test_train_on_stops_at_the_cutoff_for_years_official_splits_and_coarser_periods():
+    def lengths(here, there, **options):
+        run = harness.run(here, Recorder, train_on=there, overwrite=True, **options, **HERE)
+        return run.model("Recorder").lengths
+
+    years = pd.DataFrame({"year": range(1980, 2020), "y": np.arange(40.0)})
+    assert lengths(years[5:], years, horizon=3) == {"y": 37}
+    monthly = long_frame([np.ones(60)])
+    header = (
+        "@attribute name string\n@attribute start date\n@frequency monthly\n@horizon 3\n@data\n"
+    )
+    official = write("official.tsf", f"{header}a:2000-01-01 00-00-00:{','.join('1' * 20)}")
+    assert lengths(official, monthly) == {"s0": 17}
+    daily = long_frame([np.arange(80.0)], freq="D")  # cut in the middle of March
+    assert lengths(daily, monthly, horizon=3) == {"s0": 2}
+
+
+def test_each_fit_starts_from_its_own_copy_of_an_instance_or_of_the_parameters():
+    class Counting:
+        def __init__(self, seen=()):
+            self.seen, self.loaded = seen, 0
+
+        def fit(self, series, horizon, period):
+            self.seen.append(1)
+
+        def predict(self, series, horizon, period):
+            return np.full((len(series), horizon), len(self.seen) + self.loaded)
+
+    instance = Counting([])
+    instance.loaded = 10
+    methods = {"instance": instance, "class": functools.partial(Counting, seen=[])}
+    run = harness.run(sales(1), methods, horizon=1, origins=3, refit=1, **HERE)
+    assert run.forecasts.forecast.tolist() == [1] * 3 + [11] * 3
+
+
+def test_known_covariates_reach_a_model_across_a_trailing_gap():
+    class Follower(Recorder):
+        def predict(self, series, horizon, period, covariates):
+            return [given.future[:, 0] for given in covariates]
+
+    data = long_frame([[*range(16), np.nan, 17, 18, 19]]).assign(x=np.arange(20.0))
+    run = harness.run(data, Follower, horizon=3, known_covariates="x", **HERE)
+    assert run.forecasts.forecast.tolist() == [17, 18, 19]
 
 
 def test_only_model_and_resume_unpickle(events):

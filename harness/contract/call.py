@@ -1,5 +1,6 @@
 """The one place that calls a method: for a run, for `harness.forecast` and for a wrapper."""
 
+import copy
 import random
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -231,10 +232,12 @@ def _invoke(method: Method, request: Request, i: int) -> Any:
     if not method.stages:
         return method.function(given, request.horizon, request.period, **keywords)
     step = "predict" if request.fitted else "fit"
-    model = request.fitted.model if request.fitted else method.function(**method.params)
+    model = (
+        request.fitted.model if request.fitted else method.function(**copy.deepcopy(method.params))
+    )
     keywords = {key: value for key, value in keywords.items() if key in method.stages[step]}
     result = getattr(model, step)(given, request.horizon, request.period, **keywords)
-    return result if request.fitted else model
+    return result if request.fitted or isinstance(result, type(model)) else model
 
 
 def _panel_keywords(method: Method, request: Request) -> dict[str, Any]:

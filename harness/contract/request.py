@@ -76,8 +76,11 @@ class Request(NamedTuple):
         )
 
     def within(self, horizon: int) -> Request:
-        """The request for the first so many steps."""
-        covariates = self.covariates and [c.cut(len(c.past), horizon) for c in self.covariates]
+        """The request for so many steps. Beyond those known, covariates repeat their last row."""
+        steps = np.arange(horizon).clip(max=self.horizon - 1)
+        covariates = self.covariates and [
+            replace(c, future=c.future[steps]) for c in self.covariates
+        ]
         return self._replace(horizon=horizon, covariates=covariates)
 
     def after(self, points: Floats) -> Request:

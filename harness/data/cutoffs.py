@@ -28,7 +28,7 @@ class Cutoffs(NamedTuple):
 def last_origins(panel: Panel, scored: Bools, held_out: Ints, cutoff: str | None) -> Cutoffs:
     """`held_out` is the length of each series' test part."""
     own = panel.lengths - held_out
-    if cutoff == EACH or (cutoff is None and (panel.has_split or not _has_clock(panel))):
+    if cutoff == EACH or (cutoff is None and (panel.has_split or not has_clock(panel))):
         return Cutoffs(own, None)
     origins, moved = own.copy(), []
     for code, calendar in enumerate(panel.calendars):
@@ -47,7 +47,7 @@ def refuse_leak(windows: Windows) -> None:
     panel = windows.panel
     if panel.has_split or not panel.has_times:
         return
-    if not _has_clock(panel) and _majority(windows.origins) is None:
+    if not has_clock(panel) and _majority(windows.origins) is None:
         return  # The numbers only count each series' values.
     lasts, firsts = [], []
     for code, calendar in enumerate(panel.calendars):
@@ -69,9 +69,10 @@ def as_text(cutoff: Any) -> str:
     return cutoff.strip() if isinstance(cutoff, str) else _text(cutoff)
 
 
-def _has_clock(panel: Panel) -> bool:
-    """Numbers that all start alike may only count each series' values."""
-    return panel.calendars[0].is_dated or (panel.has_times and bool(np.ptp(panel.starts)))
+def has_clock(panel: Panel) -> bool:
+    """Numbers that all start at 0, or all at 1, may only count each series' values."""
+    are_counts = not np.ptp(panel.starts) and panel.starts[0] in (0, 1)
+    return panel.calendars[0].is_dated or (panel.has_times and not are_counts)
 
 
 def _majority(ticks: Ints) -> int | None:
@@ -94,11 +95,11 @@ def _tick_of(cutoff: str, panel: Panel, calendar: Calendar) -> int:
         example = "a date such as 2024-06-30 or 2024-06" if calendar.is_dated else "a whole number"
         raise HarnessError(f"--cutoff must be {example}, or {EACH}; got {cutoff!r}.") from None
     if len({(each.unit, each.step) for each in panel.calendars}) > 1:
-        moment = _before_open_period(moment, calendar)
+        moment = before_open_period(moment, calendar)
     return calendar.tick_by(moment)
 
 
-def _before_open_period(moment: np.datetime64, calendar: Calendar) -> np.datetime64:
+def before_open_period(moment: np.datetime64, calendar: Calendar) -> np.datetime64:
     """A quarter's total would give away its later months, so a period must be over to count."""
     after = moment + np.timedelta64(1, "us")
     if calendar.unit == "month":

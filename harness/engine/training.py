@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from harness.arrays import Ints
 from harness.contract.method import Method
-from harness.data import visibility
+from harness.data import cutoffs, visibility
 from harness.data.panel import Panel
 from harness.data.visibility import Moment
 from harness.data.windows import Windows
@@ -105,9 +105,14 @@ def _from_other_data(other: Panel, here: Windows, moment: Moment) -> Windows:
     code = _matching_group(other, ours.name, ours.period)
     other = other.take(np.flatnonzero(other.group_codes == code))
     lengths = other.lengths - other.groups[0].horizon
-    if moment.by_time and calendar.is_dated and other.calendars[0].is_dated:
-        last = other.calendars[0].tick_by(calendar.stamps(np.array([moment.tick]))[0])
-        lengths = np.minimum(lengths, (last - other.starts) // other.calendars[0].step + 1)
+    theirs = other.calendars[0]
+    if cutoffs.has_clock(here.panel) and other.has_times and calendar.is_dated == theirs.is_dated:
+        ticks = visibility.ticks(here, np.arange(len(here)), by_time=True)
+        last = calendar.stamps(np.array([moment.tick if moment.by_time else ticks.min()]))[0]
+        if calendar.is_dated:
+            is_alike = (theirs.unit, theirs.step) == (calendar.unit, calendar.step)
+            last = theirs.tick_by(last if is_alike else cutoffs.before_open_period(last, theirs))
+        lengths = np.minimum(lengths, (last - other.starts) // theirs.step + 1)
     # A series that is in both data sets, as NN3's are in M3, stops where it does here.
     visible = np.zeros(len(here.panel), np.int64)
     visible[here.series] = here.origins

@@ -1,5 +1,6 @@
 """Adapters for other libraries' models. A library is imported only when its model is used."""
 
+import copy
 import functools
 import hashlib
 import inspect
@@ -19,7 +20,7 @@ from harness.contract.forecast import Forecast
 from harness.contract.inputs import Covariates
 from harness.contract.method import Method
 from harness.contract.parameters import PositiveInt
-from harness.contract.registry import declare, own_name
+from harness.contract.registry import declare, options_of, own_name
 from harness.errors import HarnessError
 from harness.methods.learning import pooling, strategies
 from harness.methods.learning.learners import Learner, one_by_one
@@ -43,6 +44,24 @@ def adapt(model: Any) -> Method | None:
     if hasattr(model, "fit") and hasattr(model, "predict"):
         return regression(model)
     return None
+
+
+class _Copies:
+    """Stands for a class, and makes each new model as a copy of one instance."""
+
+    def __init__(self, instance: Any) -> None:
+        self.instance, self.func = instance, type(instance)
+
+    def __call__(self) -> Any:
+        return copy.deepcopy(self.instance)
+
+
+def from_instance(instance: Any) -> Method:
+    """Make a method from an instance of a class with our `fit` and `predict`, as it is now."""
+    title = own_name(describe(instance))
+    options: dict[str, Any] = options_of(type(instance)) | {"name": title}
+    method = declare(_Copies(instance), **options)
+    return replace(method, title=title, settings=_settings(instance))
 
 
 def same(a: object, b: object) -> bool:
@@ -75,7 +94,7 @@ def regression(
     if isinstance(regressor, type) or not all(hasattr(regressor, a) for a in ("fit", "predict")):
         raise HarnessError(
             "A regressor is an instance with fit and predict, such as SVR(); "
-            f"got {regressor!r:.60}."
+            f"got {regressor!r:.60}. A class of your own needs fit(self, series, horizon, period)."
         )
     parameters.check(
         regression, {"strategy": strategy, "lags": lags, "folds": folds, "prepare": prepare}
@@ -196,8 +215,8 @@ def _sktime(
 
 
 def _unfitted_copy(regressor: Any, seed: int, **setting: Any) -> Any:
-    copy = clone(regressor, safe=False)
-    return copy.set_params(**setting) if setting else copy
+    unfitted = clone(regressor, safe=False)
+    return unfitted.set_params(**setting) if setting else unfitted
 
 
 def _learner(regressor: Any, grid: Grid) -> Learner:

@@ -50,12 +50,9 @@ def series(contest: Contest, ids: Sequence[str] | None, against_second: bool, co
                 axes.fill_between(
                     ahead, values[:, 1], values[:, -1], color=colour, alpha=0.15, linewidth=0
                 )
-        scores = " / ".join(map(number, contest.scores.values[contest.metric][:2, row]))
-        axes.set_title(
-            f"{windows.ids[row].as_py():.24}: {title(contest.metric)} {scores}",
-            loc="left",
-            fontsize=9,
-        )
+        scores = " / ".join(map(number, contest.scores.values[contest.metric][:, row]))
+        about = f": {title(contest.metric)} {scores}" if len(labels) <= 3 else ""
+        axes.set_title(f"{windows.ids[row].as_py():.24}{about}", loc="left", fontsize=9)
         axes.tick_params(axis="x", labelrotation=30 if times.dtype.kind == "M" else 0)
     figure.legend(lines, [*map(short, labels)], loc="outside right upper")
     return figure

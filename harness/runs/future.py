@@ -33,15 +33,19 @@ OPTIONS = ("horizon", "period", "quantiles", "seed", "window", "targets", "train
 
 def windows_after(panel: Panel, protocol: Protocol) -> Windows:
     """One window for each series that has a value, at the end of its data."""
-    horizon = protocol.horizon or panel.horizons.max() or (panel.lengths - panel.present).max()
-    if not horizon:
+    origins, rows_ahead = panel.present, np.zeros(len(panel.groups), np.int64)
+    np.maximum.at(rows_ahead, panel.group_codes, panel.lengths - origins)
+    groups = tuple(
+        replace(group, horizon=group.horizon or rows)
+        for group, rows in zip(panel.groups, rows_ahead.tolist(), strict=True)
+    )
+    if not (protocol.horizon or all(group.horizon for group in groups)):
         raise HarnessError(f"Say how many steps of {panel.name} to forecast, with --horizon.")
-    groups = tuple(replace(group, horizon=group.horizon or int(horizon)) for group in panel.groups)
-    panel = replace(panel, groups=groups)
-    panel = replace(panel, groups=groups_under(panel, protocol), has_split=True)
-    origins = panel.present
+    panel = replace(
+        panel, groups=groups_under(replace(panel, groups=groups), protocol), has_split=True
+    )
     if panel.covariates.known:  # A series that ends early has its own rows of the future.
-        origins = np.maximum(panel.last_values, np.minimum(origins, panel.lengths - panel.horizons))
+        origins = np.where(origins + panel.horizons <= panel.lengths, origins, panel.last_values)
     wanted = (panel.last_values > 0) & protocol.are_targets(panel)
     series, panel = np.flatnonzero(wanted), panel.resized(origins + panel.horizons)
     if not len(series):
@@ -100,7 +104,8 @@ def as_table(windows: Windows, label: str, forecasts: Forecasts) -> tuple[pa.Tab
     values = forecasts.values[steps]
     if values[:, 1:].size and np.isnan(values[:, 1:]).all():
         raise HarnessError(
-            f"{label} gives no quantiles. Leave them out, or try conformal(method={label!r})."
+            f"{label} gives no quantiles. Leave them out. If it forecasts each series by itself, "
+            "conformal(method=...) adds them."
         )
     table = export.table(windows, future=True).select(["unique_id", "ds"])
     for name, column in zip(forecast_columns(windows.levels), values.T, strict=True):

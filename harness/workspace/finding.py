@@ -113,15 +113,8 @@ class Workspace:
     def _adapted(self, spec: MethodSpec) -> list[MethodSpec]:
         if is_trainable(spec):
             return [spec]
-        kind: Any = type(spec)
-        if is_trainable(kind):  # an instance stands for its class and parameters
-            method = self._function(kind)
-            if lacking := [key for key in method.defaults if not hasattr(spec, key)]:
-                raise HarnessError(
-                    f"This {kind.__name__} does not keep its parameter {lacking[0]!r} as an "
-                    f'attribute. Enter the class, or "{kind.__name__}({lacking[0]}=...)".'
-                )
-            return [functools.partial(kind, **{key: getattr(spec, key) for key in method.defaults})]
+        if is_trainable(type(spec)):
+            return [adapters.from_instance(spec)]
         return global_models.adapt(spec) or [adapters.adapt(spec) or spec]
 
     def one(self, spec: MethodSpec) -> Method:

@@ -56,7 +56,9 @@ def _declare(path: Path, card: dict[str, Any]) -> Method:
     options = {key: card[key] for key in ("missing", "batch_size", "gpus") if key in card}
     files = [folder / str(file) for file in (*scripts, *card.get("files", ()))]
     method = declare(function, own_name(name), batch=True, files=files, **options)
-    return replace(method, defaults={}, supplied=frozenset({"request"}), card=str(path.resolve()))
+    return replace(
+        method, defaults={}, supplied=frozenset({"request"}), dated=True, card=str(path.resolve())
+    )
 
 
 def check_installed(method: Method) -> None:
