@@ -1,8 +1,9 @@
 """Models of mlforecast, neuralforecast and GluonTS on M3 monthly: alone, and through a run.
 
-    python benchmarks/global_models.py [mlforecast] [neuralforecast] [gluonts]
+    python benchmarks/global_models.py [mlforecast] [neuralforecast] [gluonts] [--no-scores]
 
-Install the libraries first, as docs/training.md describes. Each job takes about a minute.
+Install the libraries first, as docs/training.md describes. The scores are from jobs of about a
+minute. Their times vary by more than a run adds, so that is timed with a hundredth of the training.
 """
 
 import contextlib
@@ -24,22 +25,24 @@ TRAINING, ACTUALS = DATA[~IS_TEST], DATA.y[IS_TEST].to_numpy()
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
 
 
-def mlforecast():
+def mlforecast(size):
     from lightgbm import LGBMRegressor
     from mlforecast import MLForecast
     from mlforecast.target_transforms import Differences, LocalStandardScaler
 
-    trees = LGBMRegressor(n_estimators=8000, learning_rate=0.01, verbosity=-1, deterministic=True)
+    trees = LGBMRegressor(
+        n_estimators=80 * size, learning_rate=0.01, verbosity=-1, deterministic=True
+    )
     transforms = [Differences([1]), LocalStandardScaler()]
     model = MLForecast([trees], 1, range(1, 25), target_transforms=transforms)
     return model, lambda: model.fit(TRAINING).predict(HORIZON).LGBMRegressor.to_numpy()
 
 
-def neuralforecast():
+def neuralforecast(size):
     from neuralforecast import NeuralForecast
     from neuralforecast.models import NHITS
 
-    settings = {"max_steps": 200, "scaler_type": "standard", "num_lr_decays": 1}
+    settings = {"max_steps": 3 * size + size // 2, "scaler_type": "standard", "num_lr_decays": 1}
     model = NeuralForecast([NHITS(HORIZON, 36, **settings, **QUIET)], 1)
 
     def alone():
@@ -49,11 +52,13 @@ def neuralforecast():
     return model, alone
 
 
-def gluonts():
+def gluonts(size):
     import torch
     from gluonts.torch import SimpleFeedForwardEstimator
 
-    model = SimpleFeedForwardEstimator(HORIZON, 36, trainer_kwargs={"max_epochs": 100, **QUIET})
+    model = SimpleFeedForwardEstimator(
+        HORIZON, 36, trainer_kwargs={"max_epochs": 13 * size // 10, **QUIET}
+    )
     histories = [rows.y.to_numpy(np.float32) for _, rows in TRAINING.groupby("unique_id")]
 
     def alone():
@@ -74,15 +79,21 @@ def timed(job):
 
 def entered(model, workers):
     run = harness.run("m3/monthly", model, workers=workers, overwrite=True, quiet=True)
-    row = run.leaderboard.iloc[0]
-    print(f"{row.fit_seconds:.1f} of {row.cpu_seconds:.1f} CPU s in the fit", file=sys.stderr)
     return run.forecasts.forecast.to_numpy()
 
 
-print("| library | alone | `workers=0` | default |\n|---|--:|--:|--:|")
-for name in sys.argv[1:] or ["mlforecast", "neuralforecast", "gluonts"]:
+def compare(name, size):
+    """Seconds and sMAPE: alone, in this process, and on the local cluster."""
+    model, alone = globals()[name](size)
+    ours = [timed(lambda: entered(model, workers)) for workers in (0, None)]  # noqa: B023
+    return np.array([timed(alone), *ours])
+
+
+for name in [w for w in sys.argv[1:] if w[0] != "-"] or ["mlforecast", "neuralforecast", "gluonts"]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        model, alone = globals()[name]()
-        ours = [timed(lambda: entered(model, workers)) for workers in (0, None)]  # noqa: B023
-        cells = [f"{smape:.3f} in {seconds:.1f} s" for seconds, smape in (timed(alone), *ours)]
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        seconds = np.median([compare(name, 1)[:, 0] for _ in range(3)], axis=0)
+        print(
+            f"| {name} | seconds added with workers=0, and by default: {seconds[1:] - seconds[0]}"
+        )
+        if "--no-scores" not in sys.argv:
+            print(f"| {name} | sMAPE alone, and in those two runs: {compare(name, 100)[:, 1]}")

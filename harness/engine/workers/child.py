@@ -70,7 +70,10 @@ def main(marker_path: str, parent: int, lifeline: int, preload: bool) -> None:
             return
         chunk = new_chunk or chunk  # noqa: F821
         if package is not None:
+            gc.disable()  # It would only slow down the imports of large libraries.
             opened[label] = _open(package, spare_folder(marker_path))
+            gc.freeze()
+            gc.enable()
             if os.getpid() != pid:  # its top level forked, and this is the copy
                 os._exit(0)
         if isinstance(method := opened[label], str):
