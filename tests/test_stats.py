@@ -190,7 +190,7 @@ def p_values_along_time(rng, coefficient, step):
 
 @pytest.mark.parametrize("coefficient", [0.3, 0.9])
 @pytest.mark.parametrize(
-    "step", [s if s in (1, 12) else pytest.param(s, marks=pytest.mark.slow) for s in range(1, 13)]
+    "step", [s if s == 12 else pytest.param(s, marks=pytest.mark.slow) for s in range(1, 13)]
 )
 def test_along_time_a_true_null_is_rejected_2_to_9_percent_of_the_time(rng, coefficient, step):
     found = pd.DataFrame([p_values_along_time(rng, coefficient, step) for _ in range(1000)])
