@@ -183,10 +183,10 @@ def _with_quantiles(
     points: Floats, values: Floats, levels: list[float], wanted: Floats
 ) -> Forecast:
     """Without quantiles, unless all that are wanted are among the levels."""
-    matches = np.isclose(wanted[:, None], levels)
+    matches = np.isclose(wanted[:, None], sorted(levels))
     if not (len(wanted) and matches.any(axis=1).all()):
         return Forecast(points)
-    return Forecast(points, np.sort(values[..., matches.argmax(axis=1)]))
+    return Forecast(points, np.sort(values)[..., matches.argmax(axis=1)])
 
 
 class _GluonTS:
