@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
+from harness import loading
 from harness.arrays import Floats
 from harness.contract.checks import InvalidForecast
 from harness.contract.forecast import Forecast
@@ -79,6 +80,9 @@ def _run(
     period: int,
     request: Request,
 ) -> Forecast:
+    # Each new process imports pandas here, and the program must not be charged for that time.
+    with loading.off_the_clock():
+        read_csv = pd.read_csv
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
         given, wanted = Path(scratch, "histories.csv"), Path(scratch, "forecasts.csv")
         _histories(series, request).to_csv(given, index=False)
@@ -99,7 +103,7 @@ def _run(
             outcome = "" if wanted.exists() else " and wrote no forecasts"
             raise SystemExit(f"{command[0]} exited with status {status}{outcome}.\n{said}")
         print(said, end="")
-        return _forecasts(pd.read_csv(wanted), request)
+        return _forecasts(read_csv(wanted), request)
 
 
 def _histories(series: list[Floats], request: Request) -> pd.DataFrame:
