@@ -114,3 +114,14 @@ def test_a_cards_reading_options_apply_to_forecasts_too():
 def test_zero_is_refused_in_plain_words(option):
     with pytest.raises(HarnessError, match="a whole number, 1 or more"):
         harness.run(toy(), "naive", **{option: 0})
+
+
+def test_a_row_takes_the_label_that_it_is_given():
+    run = harness.run(toy(), ["ours=ets(model='ANN')", "ets(model='ANN')", "naive2=drift"], **HERE)
+    assert run.methods == ["ets(model='ANN')", "ours", "user:naive2"]
+    assert board(run).mase["ours"] == board(run).mase["ets(model='ANN')"]
+    assert "ours is ets(model='ANN')." in run.show()
+    again = harness.run(toy(), "ours=drift", **HERE)
+    assert board(again).mase["ours"] == board(again).mase["user:naive2"]
+    with pytest.raises(HarnessError, match="Two methods are labelled a"):
+        harness.run(toy(), ["a=ets", "a=theta"], **HERE)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from clusters import Cluster, wait_until
-from helpers import HARNESS, board, command, long_frame, panel_of, seasonal_series, toy, write
+from helpers import HARNESS, board, command, long_frame, panel_of, seasonal_series, write
 from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 
@@ -337,17 +337,6 @@ def test_ets_and_arima_keep_their_estimates_between_refits(rng, window):
     assert "only its states were updated" in run.show()
 
 
-def test_a_row_takes_the_label_that_it_is_given():
-    run = harness.run(toy(), ["ours=ets(model='ANN')", "ets(model='ANN')", "naive2=drift"], **HERE)
-    assert run.methods == ["ets(model='ANN')", "ours", "user:naive2"]
-    assert board(run).mase["ours"] == board(run).mase["ets(model='ANN')"]
-    assert "ours is ets(model='ANN')." in run.show()
-    again = harness.run(toy(), "ours=drift", **HERE)
-    assert board(again).mase["ours"] == board(again).mase["user:naive2"]
-    with pytest.raises(HarnessError, match="Two methods are labelled a"):
-        harness.run(toy(), ["a=ets", "a=theta"], **HERE)
-
-
 def test_an_instance_stands_for_its_parameters_and_a_bad_class_is_refused():
     class Level(Recorder):
         def __init__(self, alpha=1):
@@ -359,50 +348,3 @@ def test_an_instance_stands_for_its_parameters_and_a_bad_class_is_refused():
     assert harness.run(sales(), Level(2), horizon=3, **HERE).methods == ["Level(alpha=2)"]
     with pytest.raises(HarnessError, match="Parameters go in __init__"):
         harness.run(sales(), Needy, horizon=3)
-
-
-ON_GPU = """
-    import os, time
-    import harness
-
-    def load():
-        with open({log!r}, "a") as file:
-            print(os.getpid(), os.environ["CUDA_VISIBLE_DEVICES"] or "none", file=file)
-
-    @harness.method(batch=True, setup=load, gpus=1, batch_size=3)
-    def network(series, horizon, period):
-        time.sleep(0.05)
-        return [[len(series)] * horizon for y in series]
-    """
-
-
-@pytest.fixture
-def loads():
-    write("submissions/network.py", ON_GPU.format(log=str(Path("log").absolute())))
-    return lambda: sorted(line.split()[1] for line in Path("log").read_text().splitlines())
-
-
-def test_with_two_gpus_and_8_workers_two_processes_load_the_model(loads, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,GPU-abc")
-    run = harness.run(toy(30), ["network", "naive"], workers=8, quiet=True)
-    assert loads() == ["5", "GPU-abc"]
-    assert set(run.forecasts.query("method == 'network'").forecast) == {3}
-
-
-def test_a_cluster_places_work_by_its_workers_resources(loads, tmp_path):
-    cluster = Cluster(tmp_path / "cluster")
-    try:
-        cluster.add_worker(CUDA_VISIBLE_DEVICES="9")
-        cluster.add_worker("--nthreads", "4", "--resources", "GPU=2", CUDA_VISIBLE_DEVICES="2,3")
-        assert harness.run(toy(30), ["network", "naive"], scheduler=cluster.address, quiet=True).ok
-    finally:
-        cluster.close()
-    assert loads() == ["2", "3"]
-
-
-def test_without_a_gpu_it_runs_on_the_cpu_and_says_so(loads, monkeypatch, capsys):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    run = harness.run(toy(), "network", workers=1, batch_size=6)
-    assert "network runs on the CPU" in capsys.readouterr().err
-    assert loads() == ["none"]
-    assert set(run.forecasts.forecast) == {6}

@@ -132,12 +132,15 @@ class Request(NamedTuple):
             replace(given.cut(span.stop, horizon), past=given.past[span])
             for given, span in zip(self.covariates, spans, strict=True)
         ]
+        later_times = None
+        if self.fitted:  # Only a trained model is forecast in pieces, which need them.
+            later_times = [self._times_on(i)[span.stop :] for i, span in enumerate(spans)]
         return self._replace(
             histories=histories,
             has_gaps=[False] * len(histories),
             horizon=horizon,
             times=[self.times_of(i)[span] for i, span in enumerate(spans)],
-            later_times=[self._times_on(i)[span.stop :] for i, span in enumerate(spans)],
+            later_times=later_times,
             covariates=covariates,
             steps_cut=steps_cut,
             slots=None,

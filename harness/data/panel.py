@@ -67,6 +67,11 @@ class Panel:
         """The horizon of each series."""
         return np.array([group.horizon for group in self.groups])[self.group_codes]
 
+    @cached_property
+    def steps(self) -> Ints:
+        """The ticks from one value to the next, for each series."""
+        return np.array([calendar.step for calendar in self.calendars])[self.group_codes]
+
     @property
     def has_times(self) -> bool:
         return self.calendars[0].unit != "position"
@@ -83,11 +88,10 @@ class Panel:
         """The length of each series without rows of the future: those after its group's values."""
         if not self.has_times:
             return self.last_values
-        steps = np.array([calendar.step for calendar in self.calendars])[self.group_codes]
         latest, has_values = np.full(len(self.groups), self.starts.min() - 1), self.last_values > 0
-        ticks = self.starts + (self.last_values - 1) * steps
+        ticks = self.starts + (self.last_values - 1) * self.steps
         np.maximum.at(latest, self.group_codes[has_values], ticks[has_values])
-        return ((latest[self.group_codes] - self.starts) // steps + 1).clip(0, self.lengths)
+        return ((latest[self.group_codes] - self.starts) // self.steps + 1).clip(0, self.lengths)
 
     def take(self, series: Ints, lengths: Ints | None = None) -> Panel:
         """Select series (in ascending order) and cut them to `lengths`. Drop empty groups."""

@@ -63,8 +63,7 @@ def ticks(windows: Windows, rows: Ints, by_time: bool) -> Ints:
     panel, series, origins = windows.panel, windows.series[rows], windows.origins[rows]
     if not by_time:
         return origins - windows.ends[series]
-    steps = np.array([calendar.step for calendar in panel.calendars])[panel.group_codes[series]]
-    return panel.starts[series] + (origins - 1) * steps
+    return panel.starts[series] + (origins - 1) * panel.steps[series]
 
 
 def predictors_of(windows: Windows, code: int) -> Ints:

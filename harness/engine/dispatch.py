@@ -170,7 +170,7 @@ class Job:
         with ExitStack() as stack:
             stack.callback(self.store.parts.flush)
             self._train(methods)
-            planner, failures = Planner(self.windows, methods, self.status, self._since_refit), [0]
+            planner, failures = Planner(self.windows, methods, self.status, self._since_refit), 0
             if not planner.total:
                 return
             session = self.session
@@ -184,12 +184,13 @@ class Job:
                 return (plan, self._planned(plan, backwards=next(turns))) if plan else None
 
             def record(plan: Plan, reply: Reply) -> None:
-                failures[0] += self._record(planner, plan, reply)
+                nonlocal failures
+                failures += self._record(planner, plan, reply)
 
             def report(slots: int) -> None:
                 self.store.parts.flush_if_due()
                 left, done = planner.seconds_left(), planner.total - planner.remaining
-                session.progress.update(done, failures[0], left and left / slots)
+                session.progress.update(done, failures, left and left / slots)
 
             self.session.pump(next_chunk, record, report)
 

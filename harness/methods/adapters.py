@@ -28,10 +28,15 @@ from harness.methods.learning.preparation import Recipe
 from harness.methods.learning.strategies import Grid, Lags, Tuner
 
 
+def ancestry(model: Any) -> tuple[type, set[str]]:
+    """The class of a model, or the class itself, and the libraries that its bases come from."""
+    kind = model if isinstance(model, type) else type(model)
+    return kind, {base.__module__.partition(".")[0] for base in kind.__mro__}
+
+
 def adapt(model: Any) -> Method | None:
     """Make a method from a model, or a model's class, of statsforecast, sktime or scikit-learn."""
-    kind = model if isinstance(model, type) else type(model)
-    libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    kind, libraries = ancestry(model)
     if "statsforecast" in libraries and hasattr(kind, "forecast"):
         if hasattr(kind, "cross_validation"):
             raise HarnessError("Enter the models themselves, as in [AutoETS(12)], or `sf.models`.")

@@ -18,7 +18,7 @@ from harness.contract.forecast import Forecast
 from harness.contract.inputs import Covariates
 from harness.contract.method import Method
 from harness.errors import HarnessError
-from harness.methods.adapters import as_method
+from harness.methods.adapters import ancestry, as_method
 
 _BATCH = 4096  # These libraries have a high cost for each call, and make their own batches.
 _FREQUENCIES = {1: "Y", 4: "Q", 12: "M", 52: "W", 7: "D", 5: "D", 24: "h"}  # by period
@@ -26,8 +26,7 @@ _FREQUENCIES = {1: "Y", 4: "Q", 12: "M", 52: "W", 7: "D", 5: "D", 24: "h"}  # by
 
 def adapt(model: Any) -> list[Method]:
     """Make a method for each model inside this one. There are none if it is of another library."""
-    kind = model if isinstance(model, type) else type(model)
-    libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    kind, libraries = ancestry(model)
     if not libraries & {"mlforecast", "neuralforecast", "gluonts"}:
         return []
     if model is kind:

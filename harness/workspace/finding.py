@@ -264,7 +264,9 @@ class Workspace:
     def _methods_in(self, path: Path) -> list[Method]:
         if path.suffix != ".toml":
             return self._load(path).methods
-        return [self._programs.setdefault(path.resolve(), programs.read(path))]
+        if path.resolve() not in self._programs:
+            self._programs[path.resolve()] = programs.read(path)
+        return [self._programs[path.resolve()]]
 
     def _load(self, path: Path) -> Submission:
         if path.resolve() not in self._files:

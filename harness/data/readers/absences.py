@@ -187,12 +187,11 @@ def _refuse_unwritten_zeros(panel: Panel, has_row: Bools, closed: Bools) -> None
 
 def _with_zeros(panel: Panel, has_row: Bools, stamps: Stamps) -> Panel:
     """Each series goes on to its group's last time: its last row is only its last sale."""
-    steps = np.array([calendar.step for calendar in panel.calendars])[panel.group_codes]
     ends = np.full(len(panel.groups), np.iinfo(np.int64).min)
-    np.maximum.at(ends, panel.group_codes, panel.starts + (panel.lengths - 1) * steps)
+    np.maximum.at(ends, panel.group_codes, panel.starts + (panel.lengths - 1) * panel.steps)
     if len(ends) == 1:  # The last rows of a wide table may be all blank.
         ends[0] = panel.calendars[0].ticks(stamps)[~panel.calendars[0].is_closed(stamps)].max()
-    lengths = (ends[panel.group_codes] - panel.starts) // steps + 1
+    lengths = (ends[panel.group_codes] - panel.starts) // panel.steps + 1
     count = lengths.sum() - np.count_nonzero(has_row)
     if count and panel.covariates.known:
         raise HarnessError(
