@@ -4,16 +4,17 @@
 lazy import harness.methods as methods
 lazy import harness.stats as stats
 lazy import harness.studies as studies
-lazy from harness.api import export, fetch, load, predict, read, run
+lazy from harness.api import combine, export, fetch, load, predict, read, run
 lazy from harness.contract.forecast import Forecast
 lazy from harness.contract.inputs import Covariates, Members
 lazy from harness.contract.registry import method
 lazy from harness.errors import HarnessError, NotEntered
 lazy from harness.methods.adapters import regression
-lazy from harness.runs.results import Run, combine
+lazy from harness.runs.results import Run
 lazy from harness.runs.single import forecast
 lazy from harness.scoring.metrics import metric
 lazy from harness.studies.reproduction import reproduce
+lazy from harness.suites.results import SuiteRun
 
 __version__ = "0.2.0"
 
@@ -24,6 +25,7 @@ __all__ = [
     "Members",
     "NotEntered",
     "Run",
+    "SuiteRun",
     "combine",
     "export",
     "fetch",

@@ -1,34 +1,32 @@
-"""`harness.run`, `load`, `predict`, `read`, `export` and `fetch`."""
+"""`harness.run`, `load`, `combine`, `predict`, `read`, `export` and `fetch`."""
 
 import os
-import shutil
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 lazy import pandas as pd
 
-from harness.contract.method import Method
-from harness.data import cutoffs, outside, sources
+from harness.data import cutoffs, downloads, sources
 from harness.data import export as exporting
-from harness.engine.progress import Progress
+from harness.engine.progress import Progress, SuiteProgress
 from harness.engine.session import Session
 from harness.engine.workers.runners import Resources
-from harness.errors import HarnessError, whole_number
-from harness.files import replacing, writing
-from harness.runs import future, preparing
+from harness.errors import HarnessError
+from harness.runs import future, ordinary, preparing
 from harness.runs.preparing import as_list
 from harness.runs.results import Names, Run, as_columns
-from harness.runs.update import Command, update
-from harness.scoring.scorer import Scorer
-from harness.store.folder import Folder
+from harness.runs.update import Mode
+from harness.suites import combined, command, finding
+from harness.suites.folder import MANIFEST as SUITE_MANIFEST
+from harness.suites.results import SuiteRun
 from harness.workspace.finding import MethodSpec, Workspace
 
 
-def load(folder: str | os.PathLike[str]) -> Run:
-    """Open a run folder."""
-    return Run.load(Path(folder).expanduser())
+def load(folder: str | os.PathLike[str]) -> Any:
+    """Open a run folder as a `Run`, or a suite's folder as a `SuiteRun`."""
+    path = Path(folder).expanduser()
+    return SuiteRun.load(path) if (path / SUITE_MANIFEST).exists() else Run.load(path)
 
 
 def run(
@@ -37,6 +35,10 @@ def run(
     *,
     out: str | os.PathLike[str] | None = None,
     metrics: Names = None,
+    tasks: Names = None,
+    available: bool = False,
+    published: bool | Sequence[str] = False,
+    seeds: str | Sequence[int] | None = None,
     entrants: bool = False,
     forecasts: Any = None,
     drop: Names = None,
@@ -52,58 +54,39 @@ def run(
     on_failure: str | None = None,
     quiet: bool = False,
     **options: Any,
-) -> Run:
+) -> Any:
     """Forecast a data set with each method, and add them to the leaderboard in `out`.
 
-    `data` is a name, a path or a DataFrame. The keywords are the options of `harness run`, and
+    `data` is a name, a path or a DataFrame, and the result is a `Run`. For a suite, an experiment
+    or a list of data sets it is a `SuiteRun`. The keywords are the options of `harness run`, and
     `client` takes a Dask client of your own. `options` are those of the protocol (`horizon`,
     `validate`, ...) and of reading a table (`id_column`, ...). A method that fails is recorded in
     `failures`. A request that cannot be met raises HarnessError.
     """
-    protocol, reading = preparing.sort_options(options, run.__kwdefaults__ or ())
     resources = Resources(workers, scheduler, client, timeout, wait, fit_timeout)
     if resume and overwrite:
         raise HarnessError("--resume keeps what is stored and --overwrite removes it. Give one.")
-    progress = Progress(quiet, live=not resources.in_process)
-    workspace = Workspace(protocol.quantiles)
-    named = _batched(workspace.entries(None if methods is None else as_list(methods)), batch_size)
-    for message in workspace.remarks:
-        progress.say(message)
+    mode, live = Mode(as_list(drop), resume, overwrite), not resources.in_process
+    choices = {"out": out, "metrics": metrics, "on_failure": on_failure, "batch_size": batch_size}
+    of_suites = {"tasks": tasks, "available": available, "published": published, "seeds": seeds}
+    of_suites = {k: v for k, v in of_suites.items() if v is not None and v is not False}
+    if not (of_suites or finding.names_a_suite(data)):
+        protocol, reading = preparing.sort_options(options, run.__kwdefaults__ or ())
+        wish = ordinary.Wish(data, protocol, reading, entrants, forecasts, **choices)
+        return ordinary.run(wish, methods, resources, Progress(quiet, live), mode)
+    if entrants or forecasts is not None:
+        raise HarnessError("--entrants and --forecasts are for one data set. Run it by itself.")
+    options |= of_suites | {key: value for key, value in choices.items() if value is not None}
+    return command.run(
+        command.Wish.of(data, options), methods, resources, SuiteProgress(quiet, live), mode
+    )
 
-    panel = sources.load(data, reading)
-    protocol, elsewhere = preparing.training_data(protocol, reading)
-    windows, empty = preparing.cut(panel, protocol, progress)
-    folder = Folder(preparing.default_folder(empty) if out is None else Path(out).expanduser())
-    old = None if overwrite or protocol.cutoff else folder.read_manifest()
-    if old and empty.data.cutoff and not old.data.cutoff:
-        progress.say(f"{folder.path} cuts each series at its own end, so this run does too.")
-        windows, empty = preparing.cut(
-            panel, replace(protocol, cutoff=cutoffs.EACH), Progress(True)
-        )
-    del panel  # the windows may hold a changed copy
-    scoring, scored = preparing.choose_scoring(as_columns(metrics), on_failure, workspace, windows)
-    entries = outside.entrants(windows, empty.protocol) if entrants else []
-    for source in as_list(forecasts):
-        source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
-        entries += outside.read(source, windows, sources.reading_of(data, reading))
-    scorer = Scorer(windows, scored)
-    scorer.rehearse()
 
-    with (
-        preparing.stopping_cleanly(folder),
-        folder.locked(),
-        Session(resources, progress) as session,
-    ):
-        if methods is None and drop and folder.read_manifest() and not (resume or overwrite):
-            named, workspace.broken = [], {}  # only dropping was asked for
-        for message in (*workspace.broken.values(), *(workspace.idle() if methods is None else ())):
-            progress.say(f"Skipped: {message}")
-        empty = replace(empty, scoring=scoring)
-        command = Command(empty, named, entries, as_list(drop), resume, overwrite, elsewhere)
-        succeeded = update(folder, command, scorer, session)
-        result = Run.load(folder.path, named)
-    result.ok = succeeded and not workspace.broken
-    return result
+def combine(
+    runs: Sequence[Run], methods: Names = None, metrics: Names = None, format: str = "text"
+) -> str:
+    """The table of a suite whose tasks are these runs' groups, in any format of `Run.show`."""
+    return combined.as_suite(runs, as_columns(metrics)).show(methods=methods, format=format)
 
 
 def predict(
@@ -144,7 +127,11 @@ def predict(
     if path:
         exporting.check_target(path, overwrite)
     if (
-        len(methods := _batched(Workspace(protocol.quantiles).entries(as_list(method)), batch_size))
+        len(
+            methods := preparing.batched(
+                Workspace(protocol.quantiles).entries(as_list(method)), batch_size
+            )
+        )
         != 1
     ):
         raise HarnessError(f"predict takes one method, and {method!r} stands for {len(methods)}.")
@@ -163,12 +150,6 @@ def predict(
     return frame
 
 
-def _batched(methods: list[Method], size: int | None) -> list[Method]:
-    if size is None:
-        return methods
-    return [replace(method, batch_size=whole_number("batch_size", size)) for method in methods]
-
-
 def export(
     data: Any,
     out: str | os.PathLike[str],
@@ -179,8 +160,8 @@ def export(
 ) -> tuple[Path, Path]:
     """Write the training part to a CSV or Parquet file, and beside it a template to fill in."""
     protocol, reading = preparing.sort_options(options, ())
-    windows, manifest = preparing.cut(sources.load(data, reading), protocol, Progress(quiet))
-    protocol = manifest.protocol
+    parts, manifest = preparing.cut(sources.load(data, reading), protocol, Progress(quiet))
+    windows, protocol = parts.windows, manifest.protocol
     if protocol.origins or protocol.window or protocol.windows:
         raise HarnessError(
             "An export has one origin: a later history would give away test values. "
@@ -196,15 +177,19 @@ def read(data: Any, **options: Any) -> pd.DataFrame:
     return exporting.long_table(sources.load(data, options))
 
 
-def fetch(data: Any, out: str | os.PathLike[str] | None = None) -> list[Path]:
+def fetch(
+    data: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    tasks: Names = None,
+    available: bool = False,
+) -> list[Path]:
     """Download what `data` needs. With `out`, lay the files out there as a HARNESS_MIRROR."""
-    paths = []
-    for remote in sources.remotes(data):
-        path = remote.fetch()
-        target = remote.cached if out is None else Path(out).expanduser() / remote.name
-        with writing(target):
-            if not (target.exists() and target.samefile(path)):
-                with replacing(target) as temporary:
-                    shutil.copyfile(path, temporary)
-        paths.append(target)
-    return paths
+    options = {
+        key: value for key, value in {"tasks": tasks, "available": available}.items() if value
+    }
+    if options or finding.names_a_suite(data):
+        files = command.fetch(data, options)
+    else:
+        files = [remote.fetch() for remote in sources.remotes(data)]
+    return [downloads.copy_to(out, file) for file in files]

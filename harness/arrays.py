@@ -14,16 +14,16 @@ Bools = NDArray[np.bool_]
 
 
 class Ragged(Sequence[Any]):
-    """Arrays of any lengths, held end to end, which makes them quick to send to a worker."""
+    """Arrays that are slices of one, which makes them quick to send to a worker."""
 
-    def __init__(self, values: NDArray[Any], offsets: Ints) -> None:
-        self._values, self._offsets = values, offsets.tolist()
+    def __init__(self, values: NDArray[Any], starts: Ints, ends: Ints) -> None:
+        self._values, self._starts, self._ends = values, starts.tolist(), ends.tolist()
 
     def __len__(self) -> int:
-        return len(self._offsets) - 1
+        return len(self._starts)
 
     def __getitem__(self, i: Any) -> Any:
-        return self._values[self._offsets[i] : self._offsets[i + 1]]
+        return self._values[self._starts[i] : self._ends[i]]
 
 
 def as_levels(levels: Any) -> Floats:

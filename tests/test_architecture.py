@@ -16,6 +16,7 @@ LAYERS = [
     {"stats", "workspace"},
     {"engine", "report"},
     {"runs"},
+    {"suites"},
     {"api"},
     {"studies"},
     {"cli"},

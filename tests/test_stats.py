@@ -237,7 +237,7 @@ def test_one_percent_better_on_all_30_series_is_significant(rng):
 def test_the_true_best_is_marked_at_least_95_percent_of_the_time(rng):
     windows = harness.load(
         harness.run(panel_of(("g", 1, 1, [[1, 2]] * 200)), "naive", workers=0).folder
-    )._snapshot.windows(False)
+    ).snapshot.windows(False)
     marked = []
     for _ in range(600):
         values = alike(rng, 8).T

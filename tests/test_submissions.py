@@ -120,7 +120,7 @@ def test_code_and_data_reach_workers_that_do_not_have_the_files(tmp_path_factory
     def without_the_files(*arguments):
         for folder in ("entry", "data"):
             shutil.rmtree(folder)
-        started(*arguments)
+        return started(*arguments)
 
     try:
         cluster.add_worker()

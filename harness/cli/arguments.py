@@ -8,6 +8,7 @@ from harness import __version__
 from harness.errors import suggestion
 
 _METRICS = "the columns, such as mase,median_mase,rmse; the first sets the order"
+_TASKS = "only the tasks with such names, as in 'ett*/H/*,m4_*'"
 _FORMATS = ["text", "markdown", "latex"]
 
 
@@ -84,7 +85,7 @@ def build_parser() -> argparse.ArgumentParser:
         )
         return _Arguments(own)
 
-    run = command("run", "forecast a data set, and print and store the leaderboard")
+    run = command("run", "forecast data sets or a suite, and print and store the leaderboard")
     run.methods(
         "a name, 'name(param=value)', a .py file or 'standard'; 'label=...' names the row; "
         "repeat for more "
@@ -92,7 +93,14 @@ def build_parser() -> argparse.ArgumentParser:
     )
     run.add("--out", "DIR", "the run folder (default: under leaderboards/)")
     run.flag("--quiet", "show no progress")
-    _add_data_options(run)
+    several = "m3, a card's name or a file; several of those; a suite; or an experiment's .toml"
+    run.add("data", "DATA", several, nargs="+")
+    _add_data_options(run, named=False)
+    suites = run.group("suites")
+    _add_task_options(suites)
+    suites.flag("--published", "add the benchmark's published results")
+    suites.add("--seeds", "A,B", "repeat random methods with each of these seeds")
+    run.flag("--scores-only", "store scores and no forecasts, for very many origins")
     choice = run.group("choice")
     choice.add("--metrics", "A,B", f"{_METRICS} (default: those that suit the data)")
     choice.flag("--entrants", "add the competition's original entries (M3)")
@@ -114,10 +122,12 @@ def build_parser() -> argparse.ArgumentParser:
     show.add("folders", "DIR", "a run folder; several make one table across them", nargs="+")
     show.methods()
     show.add("--group", "NAME", "only this group, or all of them together: all")
-    show.choice("--by", ["step", "category", "origin"], "break each group down")
+    breakdowns = ["step", "category", "origin", "task", "frequency", "domain", "horizon"]
+    show.choice("--by", breakdowns, "break a run down by the first three, a suite by the rest")
+    show.add("--tasks", "PATTERN", _TASKS)
     show.add("--metrics", "A,B", _METRICS)
     show.add("--overrides", "A,B", "score as an old table did: see `harness list metrics`")
-    show.choice("--format", [*_FORMATS, "csv", "fev", "statsforecast"])
+    show.choice("--format", [*_FORMATS, "csv", "fev", "statsforecast", "submission"])
 
     compare = command("compare", "test whether methods differ, from a stored run")
     compare.add("folder", "DIR", "a run folder")
@@ -126,6 +136,8 @@ def build_parser() -> argparse.ArgumentParser:
     compare.add("--with", "DIR", "take B, by default the same method, from this run", dest="other")
     compare.add("--metric --metrics", "METRIC", "(default: the run's first)")
     compare.add("--series", "ID", "test this one series along time")
+    compare.methods("in a suite, only this method; repeat for more")
+    compare.add("--tasks", "PATTERN", _TASKS)
     compare.choice("--format", _FORMATS)
 
     report = command("report", "write a stored run as one HTML file")
@@ -151,16 +163,23 @@ def build_parser() -> argparse.ArgumentParser:
     export.flag("--overwrite", "replace the files if they exist")
     _add_data_options(export)
 
-    fetch = command("fetch", "download a data set's files, for use with no network")
-    fetch.add("data", "DATA")
+    fetch = command("fetch", "download the files of data sets or a suite, for use with no network")
+    fetch.add("data", "DATA", nargs="+")
+    _add_task_options(fetch)
     fetch.add("--out", "DIR", "lay them out here, as a HARNESS_MIRROR (default: the cache)")
 
-    listing = command("list", "list the methods, data sets or metrics")
-    listing.choice("what", ["methods", "datasets", "metrics"])
+    listing = command("list", "list the methods, data sets, suites or metrics")
+    listing.choice("what", ["methods", "datasets", "suites", "metrics"])
+    listing.add("suite", "SUITE", "after suites: list the tasks of this one", nargs="?")
 
     init = command("init", "make a workspace: submissions/, datasets/ and leaderboards/")
     init.add("folder", "DIR", "where (default: here)", nargs="?", default=".")
     return parser
+
+
+def _add_task_options(command: _Arguments) -> None:
+    command.add("--tasks", "PATTERN", _TASKS)
+    command.flag("--available", "only the tasks whose data need no download")
 
 
 def _add_engine_options(command: _Arguments) -> _Arguments:
@@ -183,8 +202,9 @@ def _add_cluster_options(command: _Arguments) -> _Arguments:
     return engine
 
 
-def _add_data_options(command: _Arguments, scoring: bool = True) -> None:
-    command.add("data", "DATA", "m3, m3/monthly, a card's name or a file")
+def _add_data_options(command: _Arguments, scoring: bool = True, named: bool = True) -> None:
+    if named:
+        command.add("data", "DATA", "m3, m3/monthly, a card's name or a file")
 
     protocol = command.group("protocol")
     protocol.integer("--horizon", "H", "steps to forecast (default: the data set's)")
@@ -208,8 +228,8 @@ def _add_data_options(command: _Arguments, scoring: bool = True) -> None:
     reading = command.group("reading a file", "Needed only where the file leaves doubt.")
     reading.choice(
         "--layout",
-        ["long", "columns", "rows"],
-        "a row per value, a column per series or a row per series",
+        ["long", "columns", "rows", "lists"],
+        "a row per value, a column per series, a row per series, or lists by position",
     )
     for role in ("id", "time", "target", "group", "category"):
         reading.add(f"--{role}-column", "NAME")

@@ -1,6 +1,7 @@
 """The one place that calls a method: for a run, for `harness.forecast` and for a wrapper."""
 
 import copy
+import itertools
 import random
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -24,7 +25,9 @@ def call(method: Method, request: Request) -> Generator[Forecast | BaseException
     result: Any
     with _isolated(method):
         if method.panel:
-            yield from _call_panel(method, request)
+            batches = request.batches
+            for _, own in itertools.groupby(request.targets, lambda i: batches and batches[i]):
+                yield from _call_panel(method, request._replace(targets=[*own]))
             return
         needs_more = request.slots or (method.schedule and request.members is None)
         horizon, levels, has_gaps = request.horizon, len(request.levels), request.has_gaps
@@ -223,10 +226,10 @@ def _invoke(method: Method, request: Request, i: int) -> Any:
     if request.members is not None and "members" in supplied:
         keywords["members"] = request.members[slice(None) if method.panel else i]
     if method.panel:
-        given: Any = [y.copy() for y in request.histories]
+        given: Any = [y if method.reads_only else y.copy() for y in request.histories]
         keywords |= _panel_keywords(method, request)
     else:
-        given = request.histories[i].copy()
+        given = request.histories[i] if method.reads_only else request.histories[i].copy()
         if "covariates" in supplied:
             keywords["covariates"] = _covariates(method, request, i)
     if not method.stages:

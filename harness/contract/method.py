@@ -47,6 +47,8 @@ class Method:
     setup: Callable[[], Any] | None = None
     files: tuple[str, ...] = ()  # that it declares it reads
     built_in: bool = False  # and so is every method inside it
+    reads_only: bool = False  # a built-in that never changes a history, and so needs no copy
+    instant: bool = False  # a built-in that is done sooner than a worker could get its histories
     predictors: bool = True  # in a run with targets, whether its covariates include other series
     dated: bool = False  # whether it needs the times, in its covariates or its request
     check: Callable[..., None] | None = None  # refuses parameters that do not go together
@@ -157,6 +159,11 @@ class Method:
     def loaded(self) -> dict[int, tuple[str, Any]]:
         """By group: the latest fitted model that this process has read, after its key."""
         return {}
+
+    @property
+    def is_seeded(self) -> bool:
+        """Whether its forecasts may depend on the seed."""
+        return not self.built_in or any("rng" in part.supplied for part in self.family())
 
     def family(self) -> list[Method]:
         """Itself, the methods that it wraps or combines, and theirs."""

@@ -99,6 +99,8 @@ def built_in[F: Callable[..., Any]](
     wraps: str | None = None,
     predictors: bool = False,
     dated: bool = False,
+    reads_only: bool = False,
+    instant: bool = False,
     requires: Callable[..., dict[str, str]] | None = None,
     schedule: Schedule | None = None,
     **options: Unpack[Options],
@@ -113,6 +115,7 @@ def built_in[F: Callable[..., Any]](
     def register(function: F) -> F:
         declared = declare(function, **options)
         declared = replace(declared, built_in=True, check=check, predictors=predictors, dated=dated)
+        declared = replace(declared, reads_only=reads_only or instant, instant=instant)
         own = declared.defaults.keys() & {"request", "since_refit"}
         defaults = {key: value for key, value in declared.defaults.items() if key not in own}
         declared = replace(

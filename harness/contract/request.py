@@ -11,7 +11,7 @@ from harness.contract import gaps
 from harness.contract.inputs import NO_LEVELS, Covariates, Members
 
 _BY_SERIES = ("histories", "has_gaps", "ids", "origins", "times", "later_times", "covariates",
-              "steps_cut", "slots", "since_refit")  # fmt: skip
+              "steps_cut", "slots", "since_refit", "batches")  # fmt: skip
 
 
 class Fitted(NamedTuple):
@@ -22,7 +22,8 @@ class Fitted(NamedTuple):
 class Request(NamedTuple):
     """Histories of one group, which of them to forecast, and the inputs that go with them.
 
-    No test value is ever put in one. A method gets copies, so one request can serve many methods.
+    One history may hold the test values of an earlier origin. A method gets copies of only what it
+    may see, so one request can serve many methods.
     """
 
     histories: Sequence[Floats]
@@ -44,6 +45,7 @@ class Request(NamedTuple):
     slots: Sequence[Ints] | None = None
     fitted: Fitted | None = None  # for a trained method
     since_refit: Sequence[int] | None = None  # the values that are newer than a method's estimates
+    batches: Sequence[int] | None = None  # a batch method gets one call for each of these numbers
 
     def times_of(self, i: int) -> Any:
         if self.times is not None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.arrays import Bools, Ints
+from harness.errors import plural
 
 type Unit = Literal["position", "number", "month", "week", "day", "microsecond"]
 type Dates = NDArray[np.datetime64]
@@ -83,7 +84,12 @@ class Calendar:
         if self.unit == "day" and self.weekdays != _EVERY_DAY:
             return f"daily, {self.weekdays.count('1')} days a week"
         if self.unit == "microsecond" and (self.unit, self.step) not in names:
-            return f"every {self.step / 1e6:g} seconds"
+            minutes, rest = divmod(self.step, 60_000_000)
+            return (
+                f"every {self.step / 1e6:g} seconds"
+                if rest
+                else f"every {plural(minutes, 'minute')}"
+            )
         return names.get((self.unit, self.step), f"every {self.step} {self.unit}s")
 
     def as_json(self) -> dict[str, Any]:

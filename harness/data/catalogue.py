@@ -127,6 +127,8 @@ def _entries() -> Iterator[tuple[str, tuple[Competition, tuple[Subset, ...]]]]:
 
 # Every name that can be run, with its competition and parts.
 ENTRIES = dict(_entries())
+# The benchmarks of many tasks, by name: the files that declare them.
+SUITES = {p.stem: p for p in sorted(Path(__file__).parents[1].glob("suites/benchmarks/*.toml"))}
 
 
 def load(name: str) -> Panel:

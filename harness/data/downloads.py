@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import shutil
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,15 @@ import pyarrow.parquet as pq
 lazy import pooch
 
 from harness.errors import HarnessError
-from harness.files import cache_root, replacing
+from harness.files import cache_root, replacing, writing
 
 _TIMEOUT_SECONDS = 30
+
+
+def homes() -> list[Path]:
+    """Where data files are sought: in any mirror, and then in the cache."""
+    mirror = os.environ.get("HARNESS_MIRROR")
+    return [*([Path(mirror).expanduser()] if mirror else []), cache_root() / "data"]
 
 
 @dataclass(frozen=True)
@@ -26,14 +33,11 @@ class Remote:
 
     @property
     def cached(self) -> Path:
-        return cache_root() / "data" / self.name
+        return homes()[-1] / self.name
 
     @property
     def mirrored(self) -> Path | None:
-        mirror = os.environ.get("HARNESS_MIRROR")
-        if mirror and (path := Path(mirror).expanduser() / self.name).is_file():
-            return path
-        return None
+        return next((path for home in homes()[:-1] if (path := home / self.name).is_file()), None)
 
     @property
     def at_hand(self) -> bool:
@@ -57,14 +61,25 @@ class Remote:
             return Path(pooch.retrieve(self.url, self.sha256, name, folder, downloader=downloader))
         except (OSError, ValueError) as error:
             wrong_hash = "hash of downloaded" in str(error)
-            cause = "it is not the file expected" if wrong_hash else _root_cause(error)
+            cause = "it is not the file expected" if wrong_hash else root_cause(error)
             raise HarnessError(
                 f"Could not download {self.name}: {cause}. Get it from {self.url} and save it as "
                 f"{self.cached}, or as {self.name} in the folder that HARNESS_MIRROR names."
             ) from error
 
 
-def _root_cause(error: BaseException) -> str:
+def copy_to(mirror: str | os.PathLike[str] | None, file: Path) -> Path:
+    """Give a fetched file the same place in a new `mirror`, or else in the cache."""
+    home = next(home for home in homes()[::-1] if file.absolute().is_relative_to(home.absolute()))
+    root = homes()[-1] if mirror is None else Path(mirror).expanduser()
+    with writing(target := root / file.absolute().relative_to(home.absolute())):
+        if not (target.exists() and target.samefile(file)):
+            with replacing(target) as temporary:
+                shutil.copyfile(file, temporary)
+    return target
+
+
+def root_cause(error: BaseException) -> str:
     while deeper := error.__cause__ or error.__context__:
         error = deeper
     return str(error)

@@ -94,7 +94,7 @@ class Panel:
         return ((latest[self.group_codes] - self.starts) // self.steps + 1).clip(0, self.lengths)
 
     def take(self, series: Ints, lengths: Ints | None = None) -> Panel:
-        """Select series (in ascending order) and cut them to `lengths`. Drop empty groups."""
+        """Select series, in their groups' order, and cut them to `lengths`. Drop empty groups."""
         lengths, starts = self.lengths[series] if lengths is None else lengths, self.offsets[series]
         kept, codes = np.unique(self.group_codes[series], return_inverse=True)
         columns = [gather(column, starts, lengths) for column in self.covariates.columns]

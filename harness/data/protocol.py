@@ -39,6 +39,9 @@ class Protocol:
     cutoff: Any = None  # the last training time of all series, or "each" for their own ends
     refit: int | None = None  # train again at every so many origins
     train_on: Any = None  # other data to train on; once they are loaded, their name and hash
+    back: int | None = None  # move every origin back by so many steps
+    min_history: int | None = None  # skip the origins with fewer values
+    scores_only: bool = False  # store each forecast's scores, and not the forecast
 
     def __post_init__(self) -> None:
         for name in (
@@ -50,6 +53,8 @@ class Protocol:
             "window",
             "limit",
             "refit",
+            "back",
+            "min_history",
         ):
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, whole_number(name, value))
@@ -147,6 +152,7 @@ class Split(NamedTuple):
     left_out: dict[str, int]  # by cause, the number of windows
     cutoff: str | None  # the common one, if some series is not cut at its own end
     n_context: int  # series that had ended by the first cutoff
+    unforecast: Windows  # those left out that have actuals, but no observed value before them
 
 
 def groups_under(panel: Panel, protocol: Protocol) -> tuple[Group, ...]:
@@ -189,6 +195,7 @@ def split(panel: Panel, protocol: Protocol) -> Split:
     strides = np.full_like(horizons, protocol.stride) if protocol.stride else horizons
     if count > panel.lengths.max():
         raise HarnessError(f"No series has room for {count:,} origins. Give fewer with --origins.")
+    last = last - (protocol.back or 0)
     if protocol.validate:  # Drop every value that the real run would score.
         first = last - (count - 1) * strides
         panel = panel.take(np.arange(len(panel)), first.clip(0, panel.lengths))
@@ -208,9 +215,10 @@ def split(panel: Panel, protocol: Protocol) -> Split:
         numbers = ranges(np.ones_like(counts), counts)
         origins, spans = listed[numbers - 1], (listed - starts)[numbers - 1]
     else:
-        too_few = f"fewer than {protocol.window} values" if protocol.window else "no history"
+        least = max(protocol.window or 1, protocol.min_history or 1)
+        too_few = f"fewer than {least} values" if least > 1 else "no history"
         cause = f"{too_few} before the origin"
-        fitting = np.clip((last - (protocol.window or 1)) // strides + 1, 0, count)
+        fitting = np.clip((last - least) // strides + 1, 0, count)
         counts = np.where(scored, fitting, 0)
         series = np.arange(len(panel)).repeat(counts)
         numbers = ranges(count - counts + 1, counts)
@@ -236,5 +244,6 @@ def split(panel: Panel, protocol: Protocol) -> Split:
             f"No series of {panel.name} has both a history and a test value at horizon "
             f"{horizons.min()}{validating}. Give a shorter --horizon{other_fix}."
         )
+    unforecast = windows.only((before == 0) & (after > 0))
     windows = windows if usable.all() else windows.only(usable)
-    return Split(windows, dict(+left_out), cutoff, int(ended.sum()))
+    return Split(windows, dict(+left_out), cutoff, int(ended.sum()), unforecast)

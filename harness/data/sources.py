@@ -1,6 +1,8 @@
 """Load whatever a user names as data: a competition, a card, a file or a DataFrame."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,14 @@ def load(data: Any, reading: dict[str, Any]) -> Panel:
             )
         return catalogue.load(found)
     return found if isinstance(found, Panel) else readers.read(found, options)
+
+
+@contextmanager
+def naming_task(name: str) -> Iterator[None]:
+    try:
+        yield
+    except HarnessError as error:
+        raise HarnessError(f"Task {name}: {error}") from error.__cause__
 
 
 def is_named(data: Any) -> bool:
@@ -61,4 +71,6 @@ def _find(data: Any) -> Any:
         return cards.read(path) if path.suffix == ".toml" else path
     if path.suffix or not isinstance(data, str):
         raise no_file(path)
-    raise unknown("data set", data, [*catalogue.ENTRIES, *known])
+    if data.lower() in catalogue.SUITES:
+        raise HarnessError(f"{data} is a suite of many tasks, and this takes one data set.")
+    raise unknown("data set", data, [*catalogue.ENTRIES, *catalogue.SUITES, *known])

@@ -74,11 +74,10 @@ class Windows:
             if edges[code] < edges[code + 1]:
                 yield group, slice(edges[code], edges[code + 1])
 
-    def blocks(self, whole_histories: bool = False) -> Iterator[tuple[Group, slice]]:
-        """Yield each group's rows in blocks whose test parts or histories fit in the cache."""
+    def blocks(self) -> Iterator[tuple[Group, slice]]:
+        """Yield each group's rows in blocks whose test parts fit in the cache."""
         for group, rows in self.by_group():
-            width = int(self.origins[rows].mean()) if whole_histories else group.horizon
-            size = max(_BLOCK_VALUES // max(width, 1), 1)
+            size = max(_BLOCK_VALUES // max(group.horizon * (1 + len(self.levels)), 1), 1)
             for start in range(rows.start, rows.stop, size):
                 yield group, slice(start, min(start + size, rows.stop))
 
@@ -87,7 +86,7 @@ class Windows:
         lengths, values = self.lengths[rows], self.panel.values if column is None else column
         return gather(values, self.cuts[rows] - lengths, lengths), offsets_of(lengths)
 
-    def actuals(self, rows: slice, horizon: int, steps: slice = slice(None)) -> Floats:
+    def actuals(self, rows: Ints | slice, horizon: int, steps: slice = slice(None)) -> Floats:
         """Return the values after each origin, with one row per window."""
         ahead = np.lib.stride_tricks.sliding_window_view(self.panel.values, horizon)
         return ahead[self.cuts[rows], steps]

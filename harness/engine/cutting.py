@@ -9,7 +9,7 @@ from harness.contract.inputs import Covariates
 from harness.contract.method import Method
 from harness.contract.request import Request
 from harness.data import visibility
-from harness.data.panel import offsets_of, ranges
+from harness.data.panel import gather, offsets_of, ranges
 from harness.data.windows import Windows
 
 
@@ -17,27 +17,32 @@ def cut(windows: Windows, rows: Ints, methods: Sequence[Method], seed: int) -> R
     """`rows` are of one group."""
     panel, code = windows.panel, windows.group_codes[rows[0]]
     parts = [part for method in methods for part in method.family()]
-    values, offsets = windows.histories(rows)
+    # The histories of one series overlap, so it travels once: from its earliest to its latest.
+    series, owners = np.unique(windows.series[rows], return_inverse=True)
+    origins, lengths = windows.origins[rows], windows.lengths[rows]
+    first, last = np.full_like(series, origins.max()), np.zeros_like(series)
+    np.minimum.at(first, owners, origins - lengths)
+    np.maximum.at(last, owners, origins)
+    values = gather(panel.values, panel.offsets[series] + first, last - first)
+    ends = (offsets_of(last - first)[:-1] - first)[owners] + origins
+    gaps_before = np.searchsorted(np.flatnonzero(np.isnan(values)), [ends - lengths, ends])
     times = later_times = covariates = None
     if any(part.dated or "times" in part.supplied for part in parts):
-        lengths = windows.lengths[rows]
-        positions = ranges(windows.origins[rows] - lengths, lengths)
-        times = Ragged(panel.stamps(code, windows.series[rows].repeat(lengths), positions), offsets)
+        stamps = panel.stamps(code, series.repeat(last - first), ranges(first, last - first))
+        times = Ragged(stamps, ends - lengths, ends)
         steps = np.full_like(lengths, panel.groups[code].horizon)
-        ahead = panel.stamps(
-            code, windows.series[rows].repeat(steps), ranges(windows.origins[rows], steps)
-        )
-        later_times = Ragged(ahead, offsets_of(steps))
+        ahead = panel.stamps(code, windows.series[rows].repeat(steps), ranges(origins, steps))
+        later_times = Ragged(ahead, offsets_of(steps)[:-1], offsets_of(steps)[1:])
     predictors = _predictors(windows, code, parts)
     if (len(predictors) or panel.covariates.names) and any(
         "covariates" in p.supplied for p in parts
     ):
         covariates = [_covariates(windows, row, predictors) for row in rows.tolist()]
     return Request(
-        Ragged(values, offsets),
-        np.logical_or.reduceat(np.isnan(values), offsets[:-1]).tolist(),
+        Ragged(values, ends - lengths, ends),
+        (gaps_before[0] < gaps_before[1]).tolist(),
         windows.ids.take(rows).to_pylist(),
-        windows.origins[rows].tolist(),
+        origins.tolist(),
         panel.groups[code].horizon,
         panel.groups[code].period,
         np.array(windows.levels),
@@ -61,17 +66,18 @@ def _slots(windows: Windows, rows: Ints, code: int) -> list[Ints] | None:
 
 
 def sizes(windows: Windows, code: int, methods: Sequence[Method]) -> tuple[int, int]:
-    """How many numbers a chunk holds for each value of a history, and for each window besides."""
+    """The numbers in a chunk besides its series: for each value of a history, and each window."""
     horizon, depth = windows.panel.groups[code].horizon, windows.shape[2]
-    predictors = _predictors(windows, code, [part for m in methods for part in m.family()])
+    parts = [part for method in methods for part in method.family()]
+    per_value = len(_predictors(windows, code, parts)) + bool(windows.panel.calendars[code].opening)
+    if any("covariates" in part.supplied for part in parts):
+        per_value += len(windows.panel.covariates.names)
     per_step = depth + sum(
         (len(m.members) + 1) * (len(m.backtest_lags(horizon)) + depth)
         for m in methods
         if m.schedule
     )
-    return 1 + len(windows.panel.covariates.names) + len(predictors), horizon * per_step + len(
-        methods
-    )
+    return per_value, horizon * per_step + len(methods)
 
 
 def _predictors(windows: Windows, code: int, methods: Sequence[Method]) -> Ints:

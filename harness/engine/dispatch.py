@@ -3,7 +3,6 @@
 import itertools
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,9 +16,10 @@ from harness.data.windows import Windows
 from harness.engine import cutting
 from harness.engine.members import Keyed, Needs, Supply
 from harness.engine.planner import Plan, Planner
-from harness.engine.session import Session
+from harness.engine.session import Feed, Session, Steps
 from harness.engine.training import Fit, Schedule
 from harness.engine.workers.chunk import Chunk, Pickle, Reply
+from harness.engine.workers.runners import Lineup
 from harness.store.keys import keys_of, windows_at
 from harness.store.settling import settle
 from harness.store.store import Store
@@ -40,6 +40,7 @@ class Job:
     """Some methods' forecasts of some windows. The store has opened them and their members."""
 
     session: Session
+    lineup: Lineup
     store: Store
     windows: Windows
     methods: Mapping[str, Method]  # by label
@@ -50,15 +51,16 @@ class Job:
 
     def __post_init__(self) -> None:
         self.status = {label: self.store.read(label, self.windows).status for label in self.methods}
+        self._progress = self.lineup.progress
         self._for_members = self.windows is not self.store.windows
         self._since_refit = self.schedule.values_since_refit(self.windows)
 
-    def complete(self) -> None:
+    def complete(self) -> Steps[None]:
         """Make every forecast that is pending, short of giving up.
 
         Combinations go last, to find their members' forecasts among the others.
         """
-        self._feed([method for method in self.methods.values() if not method.members])
+        yield from self._feed([method for method in self.methods.values() if not method.members])
         pending = {
             method: rows
             for label, method in self.methods.items()
@@ -68,8 +70,8 @@ class Job:
             method: Needs.of(method, self.windows, rows, self.schedule)
             for method, rows in pending.items()
         }
-        now = self._make_members({m: need.now for m, need in needs.items()}, backtests=False)
-        earlier = self._make_members({m: need.earlier for m, need in needs.items()}, backtests=True)
+        now = yield from self._make_members({m: n.now for m, n in needs.items()}, False)
+        earlier = yield from self._make_members({m: n.earlier for m, n in needs.items()}, True)
         for method, rows in pending.items():
             label, members = method.label, [member.label for member in method.members]
             supply = Supply(method, [now[m] for m in members], [earlier[m] for m in members])
@@ -80,9 +82,11 @@ class Job:
             faults = supply.faults(self.windows, rows)
             failed = np.flatnonzero(faults.status != Status.PENDING)
             self._add(label, rows[failed], faults[failed])
-        self._feed(list(pending))
+        yield from self._feed(list(pending))
 
-    def _make_members(self, needs: Mapping[Method, Ints], backtests: bool) -> dict[str, Keyed]:
+    def _make_members(
+        self, needs: Mapping[Method, Ints], backtests: bool
+    ) -> Steps[dict[str, Keyed]]:
         """By label, the forecasts of some combinations' members at the keys that those need."""
         # Members that are needed at the same windows travel together.
         alike: dict[tuple[Method, ...], dict[str, Method]] = {}
@@ -93,7 +97,8 @@ class Job:
         for users, members in alike.items():
             keys = np.unique(np.concatenate([needs[user] for user in users]))
             windows = windows_at(keys, self.windows, () if backtests else self.windows.levels)
-            Job(self.session, self.store, windows, members, self.schedule).complete()
+            job = Job(self.session, self.lineup, self.store, windows, members, self.schedule)
+            yield from job.complete()
             for label, member in members.items():
                 found = self.store.read(label, windows)
                 found = found if backtests else settle(found, windows, member.panel)
@@ -104,7 +109,7 @@ class Job:
         self.status[label][rows] = forecasts.status
         self.store.add(label, self.windows, rows, forecasts)
 
-    def _train(self, methods: Sequence[Method]) -> None:
+    def _train(self, methods: Sequence[Method]) -> Steps[None]:
         waiting = deque(
             Fit(label, moment, rows)
             for label in (method.label for method in methods if method.trained)
@@ -137,12 +142,16 @@ class Job:
                 waiting.append(fit)
 
         def report(slots: int) -> None:
-            self.session.progress.update(len(done), sum(s >= Status.ERROR for s in done), None)
+            self._progress.update(len(done), sum(s >= Status.ERROR for s in done), None)
 
         if waiting:
-            self.session.runner.capacity()
-            with self.session.progress.counting(len(waiting), "fits"):
-                self.session.pump(next_chunk, record, report)
+            feed = Feed(self.lineup, next_chunk, record, report)
+            yield from self._wait_for(feed, len(waiting), "fits")
+
+    def _wait_for(self, feed: Feed, total: int, noun: str) -> Steps[None]:
+        self.session.runner_for(self.lineup).capacity()  # refuses a missing cluster at once
+        with self._progress.counting(total, noun):
+            yield feed
 
     def _record_fit(self, fit: Fit, reply: Reply) -> Status:
         outcome, files_read, model = reply.answers[fit.label]
@@ -162,37 +171,43 @@ class Job:
         self._add(
             fit.label,
             fit.rows,
-            Forecasts.blank((len(fit.rows), *self.windows.shape[1:]), status, note),
+            Forecasts.blank((len(fit.rows), 1, self.windows.shape[2]), status, note),
         )
         return status
 
-    def _feed(self, methods: Sequence[Method]) -> None:
-        with ExitStack() as stack:
-            stack.callback(self.store.parts.flush)
-            self._train(methods)
-            planner, failures = Planner(self.windows, methods, self.status, self._since_refit), 0
-            if not planner.total:
-                return
-            session = self.session
-            session.runner.capacity()  # refuses a missing cluster before the count starts
+    def _feed(self, methods: Sequence[Method]) -> Steps[None]:
+        try:
+            yield from self._train(methods)
+            yield from self._forecast(methods)
+        finally:
+            self.store.parts.flush()
+
+    def _forecast(self, methods: Sequence[Method]) -> Steps[None]:
+        planner, failures = Planner(self.windows, methods, self.status, self.schedule), 0
+        turns = itertools.cycle((False, True))
+
+        def next_chunk(slots: int, with_gpus: bool) -> tuple[Plan, Chunk] | None:
+            if not (plan := planner.next(slots, with_gpus)):
+                return None
+            chunk = self._planned(plan, backwards=next(turns))
+            if plan.lane.batches is not None:
+                batches = plan.lane.batches[plan.rows].tolist()
+                chunk = replace(chunk, request=chunk.request._replace(batches=batches))
+            return plan, chunk
+
+        def record(plan: Plan, reply: Reply) -> None:
+            nonlocal failures
+            failures += self._record(planner, plan, reply)
+
+        def report(slots: int) -> None:
+            self.store.parts.flush_if_due()
+            left, done = planner.seconds_left(), planner.total - planner.remaining
+            self._progress.update(done, failures, left and left / slots)
+
+        if planner.total:
             noun = "forecasts by members" if self._for_members else "forecasts"
-            stack.enter_context(session.progress.counting(planner.total, noun))
-            turns = itertools.cycle((False, True))
-
-            def next_chunk(slots: int, with_gpus: bool) -> tuple[Plan, Chunk] | None:
-                plan = planner.next(slots, with_gpus)
-                return (plan, self._planned(plan, backwards=next(turns))) if plan else None
-
-            def record(plan: Plan, reply: Reply) -> None:
-                nonlocal failures
-                failures += self._record(planner, plan, reply)
-
-            def report(slots: int) -> None:
-                self.store.parts.flush_if_due()
-                left, done = planner.seconds_left(), planner.total - planner.remaining
-                session.progress.update(done, failures, left and left / slots)
-
-            self.session.pump(next_chunk, record, report)
+            feed = Feed(self.lineup, next_chunk, record, report)
+            yield from self._wait_for(feed, planner.total, noun)
 
     def _planned(self, plan: Plan, backwards: bool) -> Chunk:
         # Workers that begin with different methods compile their kernels side by side.
@@ -238,10 +253,11 @@ class Job:
 
     def _record(self, planner: Planner, plan: Plan, reply: Reply) -> int:
         """Returns the number of failures."""
-        failures, say = 0, self.session.progress.say
+        failures, say = 0, self._progress.say
         for label, (forecasts, files_read, _) in reply.answers.items():
             done = np.flatnonzero(forecasts.status != Status.PENDING)
-            rows, forecasts = plan.rows[plan.targets[label][done]], forecasts[done]
+            rows = plan.rows[plan.targets[label][done]]
+            forecasts = forecasts if len(done) == len(forecasts) else forecasts[done]
             self.session.cpu_seconds += forecasts.cpu_seconds.sum()
             if label in self._supplies:
                 forecasts.cpu_seconds += self._member_seconds[label][self.windows.group_codes[rows]]
@@ -261,7 +277,7 @@ class Job:
 
     def _show_output(self, reply: Reply) -> None:
         if reply.output.strip():
-            self.session.progress.say(
+            self._progress.say(
                 f"A method printed:\n{reply.output[:_OUTPUT_SHOWN].rstrip()}\n"
                 "No more is shown; --workers 0 shows everything.",
                 once="output",
@@ -274,4 +290,4 @@ class Job:
                 f", as a member, from {self.windows.lengths[row]} values. "
                 "An error in a backtest only leaves that backtest out"
             )
-        self.session.progress.say(f"{where}:\n{message}", once=("failed", label))
+        self._progress.say(f"{where}:\n{message}", once=("failed", label))

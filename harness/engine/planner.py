@@ -11,9 +11,10 @@ from harness.arrays import Ints
 from harness.contract.forecast import PROBES, Status
 from harness.contract.method import Method
 from harness.data import visibility
-from harness.data.panel import Group
+from harness.data.panel import Group, ranges
 from harness.data.windows import Windows
 from harness.engine import cutting
+from harness.engine.training import Schedule
 
 # Dask takes some milliseconds a task, and its scheduler warns of one above 10 MB.
 _CHUNK_SECONDS = 1.0
@@ -40,6 +41,8 @@ class Lane:
     proven: set[str] = field(default_factory=set)  # methods that need no more probing
     cost: dict[str, float] = field(default_factory=dict)  # seconds a window, lately
     timed: int = 0
+    # For a batch method: each window's batch. `first` then holds each fit's batches, end to end.
+    batches: Ints | None = None
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,11 @@ class Planner:
         windows: Windows,
         methods: Sequence[Method],
         status: dict[str, NDArray[np.int8]],
-        since_refit: Ints,
+        schedule: Schedule,
     ) -> None:
         """`status` holds, by label, the state of each window. The caller keeps it up to date."""
         self._windows, self._status = windows, status
+        self._schedule, since_refit = schedule, schedule.values_since_refit(windows)
         self._lanes: list[Lane] = []
         single: dict[tuple[int, bool], list[Method]] = {}
         for method in (method for method in methods if not method.panel):
@@ -97,7 +101,8 @@ class Planner:
         seconds = max(min(seconds, (self.seconds_left() or np.inf) / (4 * slots)), _LEAST_SECONDS)
         while choice := self._choose([lane for lane in self._lanes if with_gpus or not lane.gpus]):
             lane, queue = choice
-            rows = queue.popleft() if lane.is_panel else self._take(lane, queue, seconds)
+            is_whole = lane.is_panel and lane.batches is None
+            rows = queue.popleft() if is_whole else self._take(lane, queue, seconds)
             targets = {
                 label: found
                 for label, n in lane.pending.items()
@@ -131,15 +136,26 @@ class Planner:
         return self._lanes[-1]
 
     def _plan_calls(self, lane: Lane, method: Method) -> None:
-        """One call for all the windows that may see the same."""
-        for rows in visibility.moments(self._windows, np.arange(lane.rows.start, lane.rows.stop)):
-            size = method.batch_size if method.batch else len(rows)
-            for part in np.split(rows, range(size, len(rows), size)):
-                self._queue(lane, lane.first, part)
-        lane.first.reverse()
+        """One call for all the windows that may see the same, or for each batch of them."""
+        windows, rows = self._windows, np.arange(lane.rows.start, lane.rows.stop)
+        calls = list(visibility.moments(windows, rows))
+        if method.batch:
+            sizes = np.array([*map(len, calls)])
+            is_first = ranges(np.zeros_like(sizes), sizes) % method.batch_size == 0
+            lane.batches = np.zeros(len(windows), np.int64)
+            lane.batches[np.concatenate(calls)] = is_first.cumsum()
+            fits = [own for _, own in self._schedule.split(windows, rows)]
+            fits = fits if method.trained else [rows]
+            calls = [own[np.argsort(lane.batches[own], kind="stable")] for own in fits]
+        for own in reversed(calls):
+            self._queue(lane, lane.first, own)
 
     def _plan_series(self, lane: Lane, lengths: Ints) -> None:
-        order = lane.rows.start + np.argsort(-lengths, kind="stable")
+        # A series' windows stay together, because they share their values.
+        series = self._windows.series[lane.rows]
+        starts = np.flatnonzero(np.diff(series, prepend=-1))
+        longest = np.maximum.reduceat(lengths, starts).repeat(np.diff(starts, append=len(series)))
+        order = lane.rows.start + np.lexsort((-lengths, series, -longest))
         sample = np.unique(np.linspace(0, len(order) - 1, PROBES).round().astype(np.int64))
         lane.probes = order[sample]
         self._queue(lane, lane.first, lane.probes)
@@ -179,8 +195,17 @@ class Planner:
     def _take(self, lane: Lane, queue: deque[Ints], seconds: float) -> Ints:
         rows = queue.popleft()
         cost = sum(lane.cost.get(label, np.inf) for label, n in lane.pending.items() if n)
-        width = self._windows.lengths[rows[0]] * lane.sizes[0] + lane.sizes[1]
-        size = min(seconds / max(cost, 1e-9), _GROWTH * lane.timed, _CHUNK_VALUES / width)
-        if (size := max(int(size), 1)) < len(rows):
+        most = min(seconds / max(cost, 1e-9), _GROWTH * lane.timed, _CHUNK_VALUES / lane.sizes[1])
+        ahead = rows[: max(int(most), 1)]
+        lengths = self._windows.lengths[ahead]
+        widths = lengths * lane.sizes[0] + lane.sizes[1]
+        new = np.unique(self._windows.series[ahead], return_index=True)[1]
+        widths[new] += lengths[new]
+        # A chunk holds whole batches. The first must go, however large it is.
+        batches = np.arange(len(ahead) + 1) if lane.batches is None else lane.batches[rows]
+        widths[: (least := int(np.searchsorted(batches, batches[0], "right")))] = 0
+        size = max(int(np.searchsorted(widths.cumsum(), _CHUNK_VALUES)), least)
+        if size < len(rows):
+            size = int(np.searchsorted(batches, batches[size]))
             queue.appendleft(rows[size:])
         return rows[:size]

@@ -87,7 +87,7 @@ class Progress:
         now = time.monotonic()
         if not self._bar and now < self._next_line:
             return
-        text = f"{self._counts()}, {done / max(now - self._began, 1e-3):,.0f}/s"
+        text = f"{self._counts()}, {self._rate(max(now - self._began, 1e-3)):,.0f}/s"
         if seconds_left is not None:
             text += f", {timedelta(seconds=round(seconds_left))} left"
         self._slow = {
@@ -101,6 +101,48 @@ class Progress:
             self._next_line = now + _LINE_SECONDS
             self.say(text)
 
+    def _rate(self, seconds: float) -> float:
+        return self._done / seconds
+
     def _counts(self) -> str:
         failed = f" ({self._failed:,} failed)" if self._failed else ""
-        return f"{self._done:,} of {self._total:,} {self._noun}{failed}"
+        return f"{self._done:,} of {self._total:,} {self._what()}{failed}"
+
+    def _what(self) -> str:
+        return self._noun
+
+
+class SuiteProgress(Progress):
+    """One display for many runs. It counts the finished ones, and the forecasts of all."""
+
+    _forecasts = 0
+
+    def add(self, runs: int = 0, forecasts: int = 0, failed: int = 0) -> None:
+        self._forecasts += forecasts
+        self.update(self._done + runs, self._failed + failed, None)
+
+    def _rate(self, seconds: float) -> float:
+        return self._forecasts / seconds
+
+    def _what(self) -> str:
+        return f"{self._noun}, {self._forecasts:,} forecasts"
+
+
+class TaskProgress(Progress):
+    """The part that one run has in a suite's display."""
+
+    def __init__(self, suite: SuiteProgress, name: str) -> None:
+        super().__init__(quiet=True)
+        self._suite, self._name = suite, name
+
+    def say(self, message: str, once: object = None) -> None:
+        """What several tasks would say alike is said once."""
+        self._suite.say(f"{self._name}: {message}", once or message)
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def update(self, done: int, failed: int, seconds_left: float | None) -> None:
+        made = 0 if self._noun == "fits" else done - self._done
+        self._suite.add(forecasts=made, failed=failed - self._failed)
+        self._done, self._failed = done, failed

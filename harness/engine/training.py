@@ -61,14 +61,14 @@ class Schedule:
 
         A combination's backtest may be earlier than all of them. It then gets a fit of its own.
         """
-        served: dict[Moment, list[Ints]] = {}
-        for alike in visibility.moments(windows, rows, self._by_time):
-            own = visibility.moment_of(windows, alike[0], self._by_time)
-            earlier = int(np.searchsorted(self._ticks[own.group], own.tick, side="right"))
-            served.setdefault(self._moments[own.group][earlier - 1] if earlier else own, []).append(
-                alike
-            )
-        return ((moment, np.sort(np.concatenate(parts))) for moment, parts in served.items())
+        ticks, codes = visibility.ticks(windows, rows, self._by_time), windows.group_codes[rows]
+        for code in np.unique(codes).tolist():
+            own = rows[codes == code]
+            earlier = np.searchsorted(self._ticks[code], ticks[codes == code], side="right")
+            for alike in visibility.moments(windows, own[earlier == 0], self._by_time):
+                yield visibility.moment_of(windows, alike[0], self._by_time), alike
+            for count in np.unique(earlier[earlier > 0]).tolist():
+                yield self._moments[code][count - 1], own[earlier == count]
 
     def check(self, methods: Iterable[Method]) -> None:
         """Refuse other data that cannot serve, before any work is done."""

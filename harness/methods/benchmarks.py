@@ -5,6 +5,7 @@ import numpy as np
 from harness.arrays import Floats
 from harness.contract.forecast import Forecast, simplified
 from harness.contract.inputs import NO_LEVELS
+from harness.contract.parameters import PositiveInt
 from harness.contract.registry import built_in
 from harness.methods.common import intervals, seasonality
 
@@ -12,10 +13,10 @@ from harness.methods.common import intervals, seasonality
 def _walk_variances(y: Floats, horizon: int, lag: int) -> Floats:
     """Return the forecast variances of a random walk that moves in steps of `lag`."""
     changes = y[lag:] - y[:-lag] if len(y) > lag else y - y.mean()
-    return (np.arange(horizon) // lag + 1) * np.square(changes).mean()
+    return (np.arange(horizon) // lag + 1) * (np.einsum("i,i", changes, changes) / len(changes))
 
 
-@built_in()
+@built_in(instant=True)
 def naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Floats | Forecast:
     """Repeat the last value."""
     point = y[-1:].repeat(horizon)
@@ -24,7 +25,7 @@ def naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -
     return Forecast(point, intervals.normal(point, _walk_variances(y, horizon, 1), quantiles))
 
 
-@built_in()
+@built_in(instant=True)
 def seasonal_naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Forecast:
     """Repeat the last seasonal cycle."""
     model = None
@@ -36,6 +37,38 @@ def seasonal_naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_
     return Forecast(
         point, intervals.normal(point, _walk_variances(y, horizon, period), quantiles), model
     )
+
+
+@built_in(missing=True, instant=True)
+def benchmark_naive(
+    y: Floats,
+    horizon: int,
+    period: int,
+    season: PositiveInt | None = None,
+    context: PositiveInt | None = None,
+    pad_with_zeros: bool = False,
+    spread: bool = True,
+    quantiles: Floats = NO_LEVELS,
+) -> Forecast:
+    """Seasonal naive as today's benchmarks compute it, with gaps filled forward.
+
+    It uses the last `context` values. With `pad_with_zeros`, whatever has no value to repeat is
+    zero. Without `spread`, every quantile is the point forecast.
+    """
+    period = season or period
+    if (gaps := np.isnan(y)).any():
+        latest = np.maximum.accumulate(np.where(gaps, gaps.argmin(), np.arange(len(y))))
+        y = y[latest]
+        if pad_with_zeros:
+            y[: gaps.argmin()] = 0
+    y = y[-context:] if context else y
+    if pad_with_zeros and len(y) <= period:
+        y, spread = np.pad(y, (0, period - len(y))), False
+    if spread or not len(quantiles):
+        return seasonal_naive(y, horizon, period, quantiles)
+    forecast = seasonal_naive(y, horizon, period)
+    forecast.quantiles = forecast.point[:, None].repeat(len(quantiles), axis=1)
+    return forecast
 
 
 @built_in()

@@ -97,6 +97,7 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         "'": r"\textquotesingle{}",
         "`": r"\textasciigrave{}",
+        "±": r"$\pm$",
         "\n": " ",
     }
 )

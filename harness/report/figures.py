@@ -1,8 +1,14 @@
 """The report's figures. Each shows summaries or a few series, so none grows with the data."""
 
-from collections.abc import Mapping, Sequence
+import base64
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -33,6 +39,26 @@ class Example(NamedTuple):
     time: Floats  # positions in the series, from 1
     values: Floats
     paths: Sequence[tuple[int, Floats]]  # origins, and their forecasts and quantiles by step
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        # A viewer's fonts will have the letters that the figures' own lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def embedded(figure: Figure) -> str:
+    """The address of an image that holds the figure itself."""
+    figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
+def save(figure: Figure, folder: Path, name: str, kinds: Sequence[str]) -> None:
+    for kind in kinds:
+        folder.mkdir(exist_ok=True)
+        figure.savefig(folder / f"{name}.{kind}")
 
 
 def short(label: str) -> str:
@@ -68,6 +94,31 @@ def mcb(table: pd.DataFrame, metric: str) -> Figure:
     axes.hlines(lines, table.lower, table.upper, colors=colours, linewidth=2)
     axes.scatter(table["rank"], lines, c=colours, s=18, zorder=3)
     axes.set_xlabel(f"mean rank by {metric}")
+    return figure
+
+
+def critical_difference(table: pd.DataFrame, heading: str) -> Figure:
+    """Demšar's (2006) diagram, from `stats.mcb`. A bar joins ranks that do not differ."""
+    ranks, count = table["rank"].to_numpy(), len(table)
+    distance = float((table.upper - table.lower).iloc[0])
+    reach = np.searchsorted(ranks, ranks + distance) - 1
+    bars = [(i, j) for i, j in enumerate(reach) if j > i and (i == 0 or j > reach[i - 1])]
+    half, top = (count + 1) // 2, 1 + 0.4 * len(bars)
+    figure, axes = _figure(9, 1.2 + 0.22 * (top + half))
+    for level, (i, j) in enumerate(bars):
+        axes.plot(ranks[[i, j]], [0.5 + 0.4 * level] * 2, color=_BLUE, linewidth=3, zorder=3)
+    for i, (name, rank) in enumerate(zip(table.index, ranks, strict=True)):
+        edge, depth, side = (
+            (1, top + i, "right") if i < half else (count, top + count - 1 - i, "left")
+        )
+        axes.plot([rank, rank, edge], [0, depth, depth], color=INK, linewidth=0.8, clip_on=False)
+        axes.text(edge, depth, f" {short(name)} ({rank:.2f}) ", ha=side, va="center")
+    axes.set(xlim=(1, count), ylim=(top + half, 0), yticks=[])
+    axes.xaxis.tick_top()
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.spines[["left", "bottom"]].set_visible(False)
+    axes.spines["top"].set_visible(True)
+    figure.suptitle(f"{heading}; critical difference {distance:.2f}", fontsize=9, wrap=True)
     return figure
 
 

@@ -1,13 +1,17 @@
 """What a reader must know to read a leaderboard rightly."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harness.contract.registry import METHODS
 from harness.data.outside import COMPETITION
 from harness.data.panel import ALL
 from harness.errors import plural, some
+from harness.scoring.conventions import CONVENTIONS
 from harness.scoring.overrides import OVERRIDES
 from harness.store.manifest import Manifest, Record
+
+SCORES_ONLY = "Each forecast's scores are stored, but the forecasts themselves are not."
 
 
 def title(manifest: Manifest) -> str:
@@ -67,6 +71,9 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
         f"Left out for all methods: {_forecasts(n)} with {why}." for why, n in data.left_out.items()
     ]
     notes += [f"{name}: {OVERRIDES[name].summary}" for name in scoring.overrides]
+    notes += [CONVENTIONS[name] for name in scoring.conventions]
+    if manifest.protocol.scores_only:
+        notes.append(SCORES_ONLY)
     if any(record.source == COMPETITION for record in records):
         notes.append(
             "Methods marked m3: are the forecasts entered in the competition, scored here."
@@ -93,6 +100,8 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
         )
     for record in records:
         notes += _about_training(record, manifest.protocol.refit)
+        if "point_as_quantiles" in scoring.conventions:
+            record = replace(record, point_only=0)
         notes += _about(record, scoring.on_failure)
     versions: dict[str, dict[str | None, str]] = {}
     for record in records:
@@ -110,9 +119,10 @@ def footnotes(manifest: Manifest, labels: Sequence[str], metrics: Sequence[str])
         for label, code in record.member_codes.items()
         if label in manifest.methods and manifest.methods[label].code != code
     ]
-    baseline = manifest.methods["naive2"]
-    if baseline.failures and "naive2" not in labels:
-        notes += [f"OWA needs naive2, and {note}" for note in _about(baseline, scoring.on_failure)]
+    baseline = manifest.methods[scoring.baseline]
+    if baseline.failures and baseline.label not in labels:
+        said = _about(baseline, scoring.on_failure)
+        notes += [f"{baseline.label} is the baseline, and {note}" for note in said]
     return notes
 
 

@@ -1,14 +1,10 @@
 """`harness report`: one HTML file that needs nothing else."""
 
-import base64
-import io
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
@@ -46,9 +42,7 @@ def write(
     kinds: Sequence[str],
 ) -> None:
     """Write the report to `out`, and beside it a folder with its figures in each of `kinds`."""
-    # A viewer's fonts will have the letters that the figures' own lacks.
-    with web.writing(out), matplotlib.rc_context(figures.STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with web.writing(out), figures.styled():
         report = _Report(snapshot, labels, metric, out.with_name(f"{out.stem}-figures"), kinds)
         web.write(out, "page.html", title=board.title, **report.contents(board))
 
@@ -67,7 +61,7 @@ class _Report:
         self.contest = within_run(snapshot, labels, metric.name)
         self.name = title(metric.name)
         self.scores, self.windows = self.contest.scores, snapshot.windows(values=True)
-        self.scorer = Scorer(self.windows, [metric])
+        self.scorer = Scorer(self.windows, [metric], snapshot.manifest.scoring.conventions)
         self.substitute = views.substitute(snapshot, self.scores)
         with snapshot.open(folder.LEADERBOARD) as source:
             board = tables.read(source).to_pandas()
@@ -113,13 +107,11 @@ class _Report:
         return self._step_means(label, values), list(self._examples(label, values))
 
     def _image(self, name: str, figure: Figure) -> str:
-        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+        image = figures.embedded(figure)
         if self.kinds and notes.marks(self.snapshot.manifest):  # away from the page's title
             figure.text(1, 0, notes.title(self.snapshot.manifest), ha="right", va="bottom", size=6)
-        for kind in self.kinds:
-            self.gallery.mkdir(exist_ok=True)
-            figure.savefig(self.gallery / f"{name}.{kind}")
-        return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+        figures.save(figure, self.gallery, name, self.kinds)
+        return image
 
     def _step_means(self, label: str, values: Floats) -> dict[str, Floats]:
         """By group: the mean score at each step, as `show --by step` has it."""

@@ -28,7 +28,8 @@ _TITLES = {
     "smape": "sMAPE", "smape_m3": "M3 sMAPE",
     "mase": "MASE", "owa": "OWA", "mape": "MAPE", "mae": "MAE", "rmse": "RMSE",
     "mse": "MSE", "brier": "Brier", "log_loss": "log loss", "auc": "AUC",
-    "rmsse": "RMSSE", "spl": "SPL", "crps": "CRPS", "wql": "WQL", "msis": "MSIS",
+    "rmsse": "RMSSE", "spl": "SPL", "sql": "SQL", "wape": "WAPE",
+    "crps": "CRPS", "wql": "WQL", "msis": "MSIS",
     "mean_error": "mean error", "cpu_seconds": "CPU s", "n_failed": "failed",
 }  # fmt: skip
 # The M3 paper's steps and ranges, continued for longer horizons.
@@ -211,6 +212,10 @@ def as_csv(rows: Iterable[Iterable[Any]]) -> str:
     output = io.StringIO()
     csv.writer(output, lineterminator="\n").writerows(map(_inert, row) for row in rows)
     return output.getvalue().removesuffix("\n")
+
+
+def frame_as_csv(frame: Any) -> str:
+    return as_csv([frame.columns, *frame.astype(object).where(frame.notna(), None).to_numpy()])
 
 
 def _inert(value: Any) -> Any:

@@ -26,7 +26,6 @@ from harness.store.settling import settle
 from harness.store.snapshot import Snapshot
 from harness.store.store import Store
 from harness.store.tables import forecast_columns
-from harness.workspace.packages import pack
 
 OPTIONS = ("horizon", "period", "quantiles", "seed", "window", "targets", "train_on")
 
@@ -76,15 +75,15 @@ def forecast(
 ) -> Forecasts:
     """The engine needs a store, so it gets one in a temporary folder."""
     methods = {each.label: each for each in (*method.all_members(), method)}
-    packages = {label: pack(each, session.resources.destination) for label, each in methods.items()}
     data = Data(windows.panel.name, "", len(windows), [*windows.panel.groups], [], {}, 0)
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
         store = Store(Snapshot(Folder(Path(scratch)), Manifest(data, protocol, {})), windows)
         for label in methods:
             store.open(Record(label), resume=False)
-        session.expect(windows, methods, packages)
+        lineup = session.expect(windows, methods, session.progress)
         (schedule := Schedule(windows, None, elsewhere)).check(methods.values())
-        Job(session, store, windows, {method.label: method}, schedule).complete()
+        job = Job(session, lineup, store, windows, {method.label: method}, schedule)
+        session.complete(job.complete())
         return settle(store.read(method.label, windows), windows, method.panel)
 
 

@@ -15,7 +15,6 @@ lazy from matplotlib.figure import Figure
 from harness.contract.method import Method
 from harness.contract.registry import find_label
 from harness.errors import HarnessError, some, suggestion, unknown
-from harness.report import combined
 from harness.report.document import Document
 from harness.report.printing import shown
 from harness.report.tables import lay_out, leaderboard_csv
@@ -24,7 +23,7 @@ from harness.scoring.metrics import is_root
 from harness.scoring.quantile_metrics import hit_names
 from harness.scoring.scorer import Scorer
 from harness.store import folder, tables
-from harness.store.manifest import Manifest
+from harness.store.manifest import NAIVE2, Manifest
 from harness.store.snapshot import Snapshot
 from harness.workspace.finding import LEADERBOARDS, Workspace
 lazy from harness.report import comparison, exports, page, plots
@@ -44,7 +43,7 @@ class Run:
     """The tables of a run folder, as it was when loaded. Nothing here fits a model."""
 
     def __init__(self, snapshot: Snapshot, methods: Sequence[Method] = ()) -> None:
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         self._made_by = {method.label: method for method in methods}  # in this process
         self.folder: Path = snapshot.folder.path
         self._manifest = snapshot.manifest
@@ -57,7 +56,7 @@ class Run:
         home = folder.Folder(path)
         home.settle()
         if (manifest := home.read_manifest()) is None:
-            runs = [str(file.parent) for file in sorted(LEADERBOARDS.glob("*/run.json"))]
+            runs = [str(file.parent) for file in sorted(LEADERBOARDS.glob("*/*.json"))]
             near = path if path.parent != Path() else LEADERBOARDS / path
             choice = f"{suggestion(near, runs)} There are: {some(runs)}."
             advice = choice if runs else " `harness run` makes one."
@@ -90,6 +89,7 @@ class Run:
     @cached_property
     def forecasts(self) -> pd.DataFrame:
         """A row per method, series, origin and step."""
+        self.snapshot.need_forecasts()
         parts = [self._read(self._manifest.methods[label].file) for label in self.methods]
         empty = tables.forecast_schema(self._manifest.protocol.quantiles).empty_table()
         return pa.concat_tables(parts or [empty]).to_pandas()
@@ -153,14 +153,14 @@ class Run:
             )
         if a is not None and other is not None:
             [first], [second] = self._labels(a), other._labels(b or a)
-            contest = across_runs(self._snapshot, other._snapshot, first, second, metric)
+            contest = across_runs(self.snapshot, other.snapshot, first, second, metric)
         else:
             labels = self._labels([a, b] if a and b else None)
             if len(labels) < 2:
                 raise HarnessError(
                     "It takes two different methods to compare. Add one with `harness run -m`."
                 )
-            contest = within_run(self._snapshot, labels, metric)
+            contest = within_run(self.snapshot, labels, metric)
         return comparison.compare(contest, a is not None, series)
 
     def report(
@@ -175,14 +175,12 @@ class Run:
         `figures`, "pdf" or "svg", also saves each figure in a folder beside it.
         """
         path = self.folder / "report.html" if out is None else Path(out).expanduser()
-        kinds = as_columns(figures)
-        if odd := [kind for kind in kinds if kind not in ("pdf", "svg")]:
-            raise unknown("kind of figure", odd[0], ["pdf", "svg"])
+        kinds = as_kinds(figures)
         table, columns, manifest = self._view(None, methods, metrics)
         name = leaderboard.tested_metric(columns[:-1])
         metric = Workspace(self._manifest.protocol.quantiles).metric(name)
         board = lay_out(table.to_pylist(), columns, None, manifest)
-        page.write(self._snapshot, self._labels(methods), board, metric, path, kinds)
+        page.write(self.snapshot, self._labels(methods), board, metric, path, kinds)
         return path
 
     def model(self, method: str, group: str | None = None, fit: int = -1) -> Any:
@@ -216,7 +214,7 @@ class Run:
             if methods is None or len(labels) < 2:
                 raise HarnessError('Name both methods, as in plot(methods="ours", loses_to="ets").')
         ids = [series] if isinstance(series, str) else series
-        return plots.series(within_run(self._snapshot, labels, metric), ids, bool(loses_to), count)
+        return plots.series(within_run(self.snapshot, labels, metric), ids, bool(loses_to), count)
 
     def plot_calibration(self, methods: Names = None, group: str = "all") -> Figure:
         """Draw the share of actuals at or below each quantile, against its level."""
@@ -230,11 +228,11 @@ class Run:
 
     def to_fev(self, methods: Names = None) -> pd.DataFrame:
         """Summaries for `fev.leaderboard`: a task per group."""
-        return exports.to_fev(self._snapshot, self._labels(methods))
+        return exports.to_fev(self.snapshot, self._labels(methods))
 
     def to_statsforecast(self, methods: Names = None) -> pd.DataFrame:
         """The frame that `StatsForecast.cross_validation` returns."""
-        return exports.to_statsforecast(self._snapshot, self._labels(methods))
+        return exports.to_statsforecast(self.snapshot, self._labels(methods))
 
     def __repr__(self) -> str:
         return self.show()
@@ -243,7 +241,7 @@ class Run:
         return self.show(format="html")
 
     def _labels(self, methods: Names) -> list[str]:
-        asked = [methods] if isinstance(methods, str) else methods or self.methods
+        asked = as_names(methods) or self.methods
         return list(dict.fromkeys(self._label(text) for text in asked))
 
     def _label(self, text: str) -> str:
@@ -257,7 +255,7 @@ class Run:
             raise HarnessError(f"{error} `harness run -m` adds another.") from None
 
     def _read(self, name: str) -> pa.Table:
-        with self._snapshot.open(name) as source:
+        with self.snapshot.open(name) as source:
             return pq.ParquetFile(source).read()
 
     def _view(
@@ -265,11 +263,13 @@ class Run:
     ) -> _View:
         if by not in (None, "category", "step", "origin"):
             raise unknown("breakdown", by, ["category", "step", "origin"])
-        snapshot, scoring, labels = self._snapshot, self._manifest.scoring, self._labels(methods)
+        snapshot, scoring, labels = self.snapshot, self._manifest.scoring, self._labels(methods)
         chosen = as_columns(metrics) or scoring.metrics
         overrides = as_columns(overrides)
         if chosen != scoring.metrics:
             scoring = replace(scoring, reason=None)
+        if "owa" in chosen and scoring.baseline != NAIVE2:
+            raise HarnessError(f"OWA needs {NAIVE2}, which is not this run's baseline.")
         columns = chosen if by in ("step", "origin") else leaderboard.with_ranks(chosen)
         listed = columns if by else [*columns, "cpu_seconds"]
         # Release 0.2.0 stored a plain mean over origins for these.
@@ -290,7 +290,7 @@ class Run:
         if afresh or by == "step":
             workspace = Workspace(self._manifest.protocol.quantiles)
             needed = [workspace.metric(name) for name in dict.fromkeys([*names, "smape"])]
-            scorer = Scorer(scores.windows, needed, overrides)
+            scorer = Scorer(scores.windows, needed, scoring.conventions, overrides)
         if afresh:
             scores = views.rescored(scores, views.forecasts_scored(snapshot, scores), scorer)
             undefined = {name: int(mask.sum()) for name, mask in scores.undefined.items()}
@@ -309,12 +309,15 @@ class Run:
         return _View(table, listed, replace(self._manifest, scoring=scoring))
 
 
-def combine(
-    runs: Sequence[Run], methods: Names = None, metrics: Names = None, format: str = "text"
-) -> str:
-    """One table of several runs, with a column for each, in any format of `Run.show`."""
-    labels = [methods] if isinstance(methods, str) else methods or ()
-    return combined.show([run._snapshot for run in runs], labels, as_columns(metrics), format)
+def as_names(methods: Names) -> list[str]:
+    return [methods] if isinstance(methods, str) else list(methods or ())
+
+
+def as_kinds(figures: Names) -> list[str]:
+    kinds = as_columns(figures)
+    if odd := [kind for kind in kinds if kind not in ("pdf", "svg")]:
+        raise unknown("kind of figure", odd[0], ["pdf", "svg"])
+    return kinds
 
 
 def as_columns(metrics: Names) -> list[str]:

@@ -4,9 +4,10 @@ import inspect
 import operator
 import os
 import uuid
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,21 +17,37 @@ from harness.contract.registry import METHODS, find_label
 from harness.data.outside import Entry
 from harness.data.panel import Panel
 from harness.engine.dispatch import Job
-from harness.engine.session import Session
+from harness.engine.progress import Progress
+from harness.engine.session import Session, Steps
 from harness.engine.training import Schedule
 from harness.errors import HarnessError
 from harness.scoring import publish
+from harness.scoring.leaderboard import Scores
 from harness.scoring.scorer import Scorer
 from harness.store import models
 from harness.store.folder import Folder
 from harness.store.manifest import Manifest, Record
+from harness.store.parts import Parts
 from harness.store.revision import Revision
 from harness.store.snapshot import Snapshot
 from harness.store.store import Store
 from harness.threads import in_threads
 from harness.workspace.identity import built_in_code, digest
-from harness.workspace.packages import Package, pack
+from harness.workspace.packages import Package
 lazy from harness.workspace.submission import Submission
+
+
+class Mode(NamedTuple):
+    """What becomes of the things that a folder already holds."""
+
+    drop: Sequence[str]
+    resume: bool
+    overwrite: bool
+
+    @property
+    def is_only_dropping(self) -> bool:
+        """Then no method runs, unless one is named."""
+        return bool(self.drop) and not (self.resume or self.overwrite)
 
 
 @dataclass(frozen=True)
@@ -38,25 +55,35 @@ class Command:
     empty: Manifest  # the run, as it would be with no methods
     methods: Sequence[Method]
     entries: Sequence[Entry]
-    drop: Sequence[str]
-    resume: bool
-    overwrite: bool
+    mode: Mode
     elsewhere: Panel | None  # the data to train on
+    stand_ins: Mapping[str, Method] = field(default_factory=dict)  # a suite's own baselines
 
 
-def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -> bool:
-    """The caller holds the folder's lock. Returns whether all that was asked for succeeded."""
-    windows, old, say = scorer.windows, _existing_run(folder, command), session.progress.say
+class Outcome(NamedTuple):
+    manifest: Manifest
+    scores: Scores
+    succeeded: bool  # all that was asked for
+
+
+def update(
+    folder: Folder, command: Command, scorer: Scorer, session: Session, progress: Progress
+) -> Steps[Outcome]:
+    """The caller holds the folder's lock."""
+    windows, old, say = scorer.windows, _existing_run(folder, command), progress.say
     snapshot = Snapshot(folder, old or command.empty)
-    store = Store(snapshot, windows, session.resources.timeout)
+    condense = scorer.condense if command.empty.protocol.scores_only else None
+    store = Store(snapshot, windows, session.resources.timeout, condense)
     unfinished = store.unfinished() if old else {}
     present = {k: record for k, record in (store.finished | unfinished).items() if record.entered}
     named = [m.label for m in command.methods] + [entry.label for entry in command.entries]
-    dropped = {find_label(text, [*present, *named], "method to drop:") for text in command.drop}
+    dropped = {
+        find_label(text, [*present, *named], "method to drop:") for text in command.mode.drop
+    }
     if not (named or present):
         raise HarnessError("There is no method to run. Name one, such as 'standard'.")
-    if not command.resume:
-        _protect(store, [record for k, record in unfinished.items() if k not in dropped])
+    if old and not command.mode.resume:
+        protect(folder, dropped)
     entries = [entry for entry in command.entries if entry.label not in dropped]
     _refuse_namesakes(entries, store.finished | unfinished)
 
@@ -64,9 +91,10 @@ def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -
     keep_old_row = dropped & unfinished.keys() & set(snapshot.manifest.entered)
     entered = ({*named, *present} - dropped) | keep_old_row
     wanted = {method.label: method for method in command.methods if method.label not in dropped}
-    wanted |= {k: METHODS.built_in[k] for k in publish.baselines(command.empty.scoring)}
+    needed = publish.baselines(command.empty.scoring)
+    wanted |= {k: command.stand_ins.get(k) or METHODS.built_in[k] for k in needed}
     methods = {m.label: m for method in wanted.values() for m in method.all_members()} | wanted
-    packages = {label: pack(m, session.resources.destination) for label, m in methods.items()}
+    packages = session.pack(methods)
     records = {
         label: _describe(method, packages, folder, entered=label in entered and label in wanted)
         for label, method in methods.items()
@@ -78,25 +106,29 @@ def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -
     # Up to here, a refusal has left the folder as it was.
     if old is None:
         folder.start(command.empty)
-        store = Store(snapshot, windows, session.resources.timeout)
+        store = Store(snapshot, windows, session.resources.timeout, condense)
     for label in dropped & unfinished.keys():
         store.discard(label)
     for label in keep_old_row:
         say(f"Discarded the unfinished work of {label}. --drop again removes its row too.")
     for label, record in records.items():
-        if (reason := store.open(record, command.resume)) and record.entered and label in present:
+        if (
+            (reason := store.open(record, command.mode.resume))
+            and record.entered
+            and label in present
+        ):
             say(f"Running {label} again: {reason}.")
 
     try:
         todo = {label: method for label, method in wanted.items() if not store.is_complete(label)}
-        job = Job(session, store, windows, todo, schedule)
+        job = Job(
+            session, session.expect(windows, methods, progress), store, windows, todo, schedule
+        )
         for label in (label for label, method in todo.items() if method.trained):
             models.write(store.model_path(label, models.CODE), packages[label].for_storing())
         for line in _reuse_notes(store, job, wanted):
             say(line)
-        session.expect(windows, methods, packages)
-        job.complete()
-        session.release()
+        yield from job.complete()
 
         records = {k: r for k, r in store.finished.items() if k in entered or k in wanted}
         records |= {label: store.opened[label] for label in todo}
@@ -105,21 +137,22 @@ def update(folder: Folder, command: Command, scorer: Scorer, session: Session) -
             command.empty, revision=uuid.uuid4().hex, methods=dict(sorted(records.items()))
         )
         revision = Revision(store, new, todo, entries)
-        steps = [lambda: publish.write_tables(revision, scorer), revision.write_series]
-        list(in_threads(operator.call, steps))
+        steps: list[Any] = [lambda: publish.write_tables(revision, scorer), revision.write_series]
+        scores, _ = in_threads(operator.call, steps)
         revision.commit()
     except KeyboardInterrupt as stop:  # any earlier, and --resume could bring back an older run
         stop.add_note(
             "What was finished is stored: to go on, add --resume, in place of any --overwrite."
         )
         raise
-    return not any(records[label].failures for label in (*wanted, *(e.label for e in entries)))
+    asked = *wanted, *(entry.label for entry in entries)
+    return Outcome(new, scores, not any(records[label].failures for label in asked))
 
 
 def _existing_run(folder: Folder, command: Command) -> Manifest | None:
     """The run to add to, if there is one."""
     old = folder.read_manifest()
-    if old is None or command.overwrite:
+    if old is None or command.mode.overwrite:
         return None
     if found := old.differences(command.empty):
         raise HarnessError(
@@ -129,13 +162,14 @@ def _existing_run(folder: Folder, command: Command) -> Manifest | None:
     return old
 
 
-def _protect(store: Store, unfinished: Sequence[Record]) -> None:
+def protect(folder: Folder, dropped: Collection[str] = ()) -> None:
     """Without --resume, a user's unfinished work would be lost. A built-in's is always reused."""
-    own = (record.label for record in unfinished if not (record.built_in or record.source))
-    if labels := list(filter(store.parts.has_work, own)):
+    parts = Parts(folder.parts)
+    own = (k for k, r in parts.records.items() if r.entered and not (r.built_in or r.source))
+    if labels := [label for label in own if label not in dropped and parts.has_work(label)]:
         drops = " ".join(f"--drop {k!r}" if "(" in k else f"--drop {k}" for k in labels)
         raise HarnessError(
-            f"{store.snapshot.folder.path} holds unfinished work of {', '.join(labels)}, from an "
+            f"{folder.path} holds unfinished work of {', '.join(labels)}, from an "
             f"interrupted run. Add --resume to go on with it, or discard that work with {drops}."
         )
 
@@ -185,6 +219,7 @@ def _describe(
         spec=method.spec if method.alias else None,
         trained=method.trained,
         updates=method.updates,
+        seeded=method.is_seeded,
         entered=entered,
         built_in=method.built_in,
         missing=method.sees_gaps,

@@ -1,5 +1,7 @@
 """The metrics that a table has when the user names none. They suit the training data."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from harness.data.windows import Windows
@@ -21,6 +23,13 @@ def default_metrics(windows: Windows) -> tuple[list[str], str]:
         return [*official], "it is this data set's official metric"
     columns, reason = DEFAULTS[_leading(windows)]
     return [*columns], f"the training data {reason}"
+
+
+def suiting_all(leading: Collection[str]) -> list[str]:
+    """The columns for several data sets, from the metrics that lead in each."""
+    if "rmsse" in leading or "brier" in leading:
+        return ["rmsse", "mase"]
+    return ["mase", "smape" if {*leading} <= {"smape", "owa"} else "rmsse"]
 
 
 def _leading(windows: Windows) -> str:

@@ -34,8 +34,8 @@ class Scores:
     windows: Windows
     labels: list[str]
     status: NDArray[np.int8]
-    values: dict[str, Floats]  # by metric; sMAPE is always there, to tell what is only rounding
-    naive2: dict[str, Floats]  # by metric, one row: OWA's baseline
+    values: dict[str, Floats]  # by metric; sMAPE, if it is there, tells what is only rounding
+    baseline: dict[str, Floats]  # by metric, one row: Naive2's, or a suite's own baseline's
     best: Mapping[str, str | float]  # by metric: which scores rank first
     substituted: bool  # whether a failed forecast has a seasonal naive one's scores
 
@@ -43,7 +43,7 @@ class Scores:
     def undefined(self) -> dict[str, Bools]:
         """By metric, the windows that it cannot score for any method. Only those are left out."""
         return {
-            name: np.isnan(values).all(axis=0) & np.isnan(self.naive2[name])
+            name: np.isnan(values).all(axis=0) & np.isnan(self.baseline[name])
             for name, values in self.values.items()
         }
 
@@ -62,7 +62,7 @@ def _complete(scores: Scores, group: slice) -> Bools:
 def by_series(
     scores: Scores, group: slice, metric: str, among: Bools | None = None, ties: bool = False
 ) -> tuple[Bools, Floats]:
-    """Which methods are complete in the group; their scores and Naive2's, a column per series.
+    """Which methods are complete in the group; their scores and the baseline's, by series.
 
     With `ties`, scores that differ only by rounding are made equal.
     """
@@ -75,28 +75,28 @@ def by_series(
     series = scores.windows.series[rows][defined]
 
     def by_window(name: str) -> Floats:
-        values = np.vstack([scores.values[name][:, rows][complete], scores.naive2[name][rows]])
+        values = np.vstack([scores.values[name][:, rows][complete], scores.baseline[name][rows]])
         return values if defined.all() else values[:, defined]
 
     values = by_window(metric)
     means = _mean_by_series(values, series, is_root(metric))
-    if ties:
+    if ties and "smape" in scores.values:
         slack = slack_of(metric, values, by_window("smape"))
-        means = tied(means, _mean_by_series(slack, series))
-    return complete, means
+        return complete, tied(means, _mean_by_series(slack, series))
+    return complete, tied(means) if ties else means
 
 
 def _wql_by_series(scores: Scores, rows: Ints | slice, complete: Bools) -> Floats:
-    """Each series' part of WQL, scaled so that their mean is WQL. Naive2's row is last.
+    """Each series' part of WQL, scaled so that their mean is WQL. The baseline's row is last.
 
     As fev has it, losses are pooled over the series at each origin, and then averaged.
     """
     scored = ~scores.undefined["wql_weight"][rows]
     numbers, series = scores.windows.numbers[rows][scored], scores.windows.series[rows][scored]
-    totals = np.bincount(numbers, scores.naive2["wql_weight"][rows][scored])
+    totals = np.bincount(numbers, scores.baseline["wql_weight"][rows][scored])
     shares = 1 / np.where(totals > 0, totals * np.count_nonzero(totals), np.inf)[numbers]
     losses = np.vstack(
-        [scores.values["wql_loss"][:, rows][complete], scores.naive2["wql_loss"][rows]]
+        [scores.values["wql_loss"][:, rows][complete], scores.baseline["wql_loss"][rows]]
     )
     counts = np.unique(series, return_counts=True)[1]
     parts = _mean_by_series(losses[:, scored] * shares, series) * counts * len(counts)

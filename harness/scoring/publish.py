@@ -16,12 +16,12 @@ from harness.scoring.leaderboard import CONTENDER, Row, Scores
 from harness.scoring.quantile_metrics import WQL_PARTS
 from harness.scoring.scorer import Scorer
 from harness.store import folder, tables
-from harness.store.manifest import Record, Scoring
+from harness.store.manifest import NAIVE2, Record, Scoring
 from harness.store.revision import Revision
 from harness.store.tables import STATUSES, TEXT, coded
 from harness.threads import in_threads
 
-BASELINE, SUBSTITUTE = "naive2", "seasonal_naive"
+SUBSTITUTE = "seasonal_naive"
 _FIRST_COLUMNS = ("smape", "mase", "owa", "rank_smape", "rank_mase", "cpu_seconds")
 _KEYS = {"method": TEXT, "unique_id": pa.string(), "origin": pa.int64()}
 _FAILURE_SCHEMA = pa.schema({**_KEYS, "status": TEXT, "message": pa.string()})
@@ -29,10 +29,10 @@ _FAILURE_SCHEMA = pa.schema({**_KEYS, "status": TEXT, "message": pa.string()})
 
 def baselines(scoring: Scoring) -> list[str]:
     """The methods whose forecasts the scoring needs, whether or not they are entered."""
-    return [BASELINE, SUBSTITUTE] if scoring.on_failure else [BASELINE]
+    return [scoring.baseline, SUBSTITUTE] if scoring.on_failure else [scoring.baseline]
 
 
-def write_tables(revision: Revision, scorer: Scorer) -> None:
+def write_tables(revision: Revision, scorer: Scorer) -> Scores:
     """Write the scores, failures and leaderboard, holding few methods' forecasts at a time."""
     manifest, staged, windows = revision.manifest, revision.staged, scorer.windows
     records, scoring, labels = manifest.methods, manifest.scoring, manifest.entered
@@ -44,7 +44,11 @@ def write_tables(revision: Revision, scorer: Scorer) -> None:
 
     def score(label: str) -> tuple[pa.Table, pa.Table, dict[str, Floats]]:
         forecasts = revision.finish(label)
-        scores = scorer.score(stand_in(forecasts.values, forecasts.status, substitute))
+        scored = stand_in(forecasts.values, forecasts.status, substitute)
+        if manifest.protocol.scores_only:
+            scores = dict(zip(values, scored[:, :, 0].T, strict=True))
+        else:
+            scores = scorer.score(scored)
         if label in labels:
             status[labels.index(label)] = forecasts.status
             for name in values:
@@ -65,14 +69,18 @@ def write_tables(revision: Revision, scorer: Scorer) -> None:
             (entered if label in labels else others).write_table(table)
             if label in labels:
                 failures.write_table(failed)
-            if label == BASELINE:
-                naive2 = scores
+            if label == scoring.baseline:
+                base = scores
 
-    scored = Scores(windows, labels, status, values, naive2, scoring.best, substitute is not None)
+    scored = Scores(windows, labels, status, values, base, scoring.best, substitute is not None)
     scoring.undefined = {name: int(mask.sum()) for name, mask in scored.undefined.items()}
     means = [name for name in values if name not in WQL_PARTS]
-    pooled, medians = ["wql"] if windows.levels else [], [f"median_{name}" for name in means]
-    columns = list(dict.fromkeys([*_FIRST_COLUMNS, *means, *pooled, *medians, *scoring.columns]))
+    pooled, medians = (
+        ["wql"] if WQL_PARTS[0] in values else [],
+        [f"median_{name}" for name in means],
+    )
+    first = _FIRST_COLUMNS if scoring.baseline == NAIVE2 else ["cpu_seconds"]
+    columns = list(dict.fromkeys([*first, *means, *pooled, *medians, *scoring.columns]))
     rows = group_rows(scored, columns, scoring.columns, records)
     for row in rows:
         row["partial"] = manifest.is_partial
@@ -80,6 +88,7 @@ def write_tables(revision: Revision, scorer: Scorer) -> None:
         as_table(rows, ["group"], [*columns, "fit_seconds", CONTENDER, "partial"]),
         staged / folder.LEADERBOARD,
     )
+    return scored
 
 
 def stand_in(values: Floats, status: Any, substitute: Floats | None) -> Floats:

@@ -9,68 +9,28 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Bools, Floats, Ints
-from harness.contract import seasons
 from harness.data.panel import Group
 from harness.data.windows import Windows
 from harness.errors import HarnessError
+from harness.scoring.conventions import as_scored
 from harness.scoring.metrics import Metric
 from harness.scoring.overrides import overridden
-
-
-def scales(windows: Windows) -> dict[str, Floats]:
-    """Mean absolute and squared difference at the MASE lag, over each history's observed pairs.
-
-    NaN where there are none, or all are zero.
-    """
-    absolute, squared = np.empty(len(windows)), np.empty(len(windows))
-    for group, rows in windows.blocks(whole_histories=True):
-        lag, starts = group.mase_lag, windows.panel.offsets[windows.series[rows]]
-        pairs = np.maximum(windows.origins[rows] - lag, 0)
-        values = windows.panel.values[starts[0] : (starts + windows.origins[rows]).max()]
-        # Differences that straddle two series or an origin fall between the stretches summed.
-        terms = np.zeros(len(values) + 1)
-        np.subtract(values[lag:], values[:-lag], out=terms[: max(len(values) - lag, 0)])
-        edges = np.column_stack([starts, starts + pairs]).ravel() - starts[0]
-        counts = pairs.astype(np.float64)
-        if (missing := np.isnan(terms)).any():
-            terms[missing] = 0
-            counts -= np.add.reduceat(missing, edges, dtype=np.int64)[::2]
-        counts[pairs == 0] = np.nan
-        with np.errstate(all="ignore"):
-            absolute[rows] = np.add.reduceat(np.abs(terms, out=terms), edges)[::2] / counts
-            squared[rows] = np.add.reduceat(np.square(terms, out=terms), edges)[::2] / counts
-    _pair_by_weekday(windows, absolute, squared)
-    absolute[absolute == 0] = squared[squared == 0] = np.nan
-    return {"scale": absolute, "squared_scale": squared}
-
-
-def _pair_by_weekday(windows: Windows, absolute: Floats, squared: Floats) -> None:
-    """Across a holiday, a seasonal lag by position would pair two different weekdays."""
-    panel = windows.panel
-    for group, block in windows.by_group():
-        calendar = panel.calendars[panel.groups.index(group)]
-        if calendar.opening is None or calendar.period == 1 or group.mase_lag % calendar.period:
-            continue
-        edges = block.start + np.flatnonzero(np.diff(windows.series[block], prepend=-1, append=-1))
-        for rows in map(slice, edges[:-1], edges[1:], strict=True):
-            series, origins = windows.series[rows.start], windows.origins[rows]
-            y = panel.values[panel.offsets[series] :][: origins[-1]]
-            slots = calendar.slots(panel.starts[series], len(y))
-            if seasons.has_pattern(y[: origins[0]], slots[: origins[0]], calendar.period):
-                changes = np.abs(seasons.paired_changes(y, slots, group.mase_lag))
-                with np.errstate(all="ignore"):
-                    counts = np.cumsum(~np.isnan(changes))[origins - 1]
-                    absolute[rows] = np.nancumsum(changes)[origins - 1] / counts
-                    squared[rows] = np.nancumsum(np.square(changes))[origins - 1] / counts
+from harness.scoring.scales import SCALES, scales
 
 
 class Scorer:
     def __init__(
-        self, windows: Windows, metrics: Sequence[Metric], overrides: Sequence[str] = ()
+        self,
+        windows: Windows,
+        metrics: Sequence[Metric],
+        conventions: Sequence[str] = (),
+        overrides: Sequence[str] = (),
     ) -> None:
         basis = overridden(windows, overrides)
         self.windows, self.metrics = basis.actuals, metrics
-        self._scales = scales(basis.scales)
+        self._conventions, self._scales = conventions, {}
+        if any(name in metric.inputs for metric in metrics for name in SCALES):
+            self._scales = scales(basis.scales, "short_scale" in conventions)
         self._by_kind: dict[bool, list[Metric]] = {}  # by whether they score quantiles
         for metric in metrics:
             if not metric.whole_series:
@@ -78,21 +38,40 @@ class Scorer:
 
     def score(self, values: Floats, step: int | None = None) -> dict[str, Floats]:
         """By metric, a score per window, over the horizon or at one step. NaN if no forecast."""
-        scores = {metric.name: np.full(len(self.windows), np.nan) for metric in self.metrics}
-        for group, block in self.windows.blocks():
-            steps = slice(step - 1, min(step, group.horizon)) if step else slice(group.horizon)
-            actual = self.windows.actuals(block, group.horizon, steps)
-            forecasts = values[block, steps]
-            for probabilistic, metrics in self._by_kind.items():
-                usable = (~np.isnan(actual) & ~np.isnan(forecasts[:, :, -probabilistic])).any(1)
-                rows = block.start + np.flatnonzero(usable)
-                given = (actual, forecasts) if usable.all() else (actual[usable], forecasts[usable])
-                if len(rows):
-                    for metric in metrics:
-                        scores[metric.name][rows] = self.apply(metric, group, rows, *given)
+        scores = {metric.name: np.empty(len(self.windows)) for metric in self.metrics}
+        for _, block in self.windows.blocks():
+            rows = np.arange(block.start, block.stop)
+            for name, own in self._of_rows(rows, values[block], step).items():
+                scores[name][block] = own
         for metric in self.metrics:
             if metric.whole_series:
                 scores[metric.name] = self._by_series(metric, values, step)
+        return scores
+
+    def condense(self, rows: Ints, values: Floats) -> Floats:
+        """For a run that keeps scores only: some windows' scores, in place of their steps."""
+        scores = np.empty((len(rows), len(self.metrics), 1))
+        codes = self.windows.group_codes[rows]
+        for own in np.split(np.arange(len(rows)), 1 + np.flatnonzero(np.diff(codes))):
+            found = self._of_rows(rows[own], values[own[0] : own[-1] + 1], None)
+            scores[own, :, 0] = np.transpose([found[metric.name] for metric in self.metrics])
+        return scores
+
+    def _of_rows(self, rows: Ints, values: Floats, step: int | None) -> dict[str, Floats]:
+        """`rows` are of one group."""
+        group = self.windows.panel.groups[self.windows.group_codes[rows[0]]]
+        steps = slice(step - 1, min(step, group.horizon)) if step else slice(group.horizon)
+        actual = self.windows.actuals(rows, group.horizon, steps)
+        forecasts = as_scored(values[:, steps], self.windows.levels, self._conventions)
+        scores = {metric.name: np.full(len(rows), np.nan) for metric in self.metrics}
+        has_actual = ~np.isnan(actual).all(axis=1)
+        for probabilistic, metrics in self._by_kind.items():
+            # A forecast has all its steps, or none.
+            usable = has_actual & ~np.isnan(forecasts[:, :1, -probabilistic]).all(axis=1)
+            given = (actual, forecasts) if usable.all() else (actual[usable], forecasts[usable])
+            if usable.any():
+                for metric in metrics:
+                    scores[metric.name][usable] = self.apply(metric, group, rows[usable], *given)
         return scores
 
     def _by_series(self, metric: Metric, values: Floats, step: int | None) -> Floats:

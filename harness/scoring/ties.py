@@ -5,7 +5,7 @@ import numpy as np
 from harness.arrays import Floats
 
 FORECAST_ROUNDING = 1e-13  # the relative error that some hundreds of operations leave in a forecast
-_SCORE_ROUNDING = 1e-9  # more, because an error is the difference of two larger numbers
+SCORE_ROUNDING = 1e-9  # more, because an error is the difference of two larger numbers
 # These metrics grow with the errors, and are zero without them.
 _OF_ERRORS = ("smape", "smape_m3", "mase", "mape", "mae", "mse", "rmse", "rmsse", "mean_error")
 
@@ -18,7 +18,7 @@ def tied(scores: Floats, slack: Floats | float = 0.0) -> Floats:
     sizes = np.nan_to_num(np.abs(scores), posinf=0)
     # A perfect score has no size of its own to be compared with, so the typical one serves.
     typical = np.median(sizes[:, :: sizes.shape[1] // 1000 + 1]) if sizes.size else 0
-    return merged(scores, _SCORE_ROUNDING * sizes + FORECAST_ROUNDING * typical + slack)
+    return merged(scores, SCORE_ROUNDING * sizes + FORECAST_ROUNDING * typical + slack)
 
 
 def merged(values: Floats, margins: Floats) -> Floats:

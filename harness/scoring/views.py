@@ -12,7 +12,7 @@ from harness.errors import HarnessError
 from harness.scoring import leaderboard
 from harness.scoring.leaderboard import CONTENDER, Row, Scores
 from harness.scoring.metrics import is_root, is_whole_series
-from harness.scoring.publish import BASELINE, SUBSTITUTE, as_table, group_rows, stand_in
+from harness.scoring.publish import SUBSTITUTE, as_table, group_rows, stand_in
 from harness.scoring.scorer import Scorer
 from harness.store import tables
 from harness.store.folder import BASELINE_SCORES, SCORES
@@ -26,7 +26,8 @@ def read_scores(
     snapshot: Snapshot, labels: Sequence[str], metrics: Sequence[str], values: bool = False
 ) -> Scores:
     windows = snapshot.windows(values)
-    metrics = list(dict.fromkeys([*metrics, "smape"]))
+    scoring = snapshot.manifest.scoring
+    metrics = list(dict.fromkeys([*metrics, *scoring.best.keys() & {"smape"}]))
     everyone = list(snapshot.manifest.methods)
     shape = (len(everyone), len(windows))
     status = np.zeros(shape, np.int8)
@@ -37,13 +38,12 @@ def read_scores(
         for name in metrics:
             scores[name][methods, rows] = table[name].to_numpy()
     chosen = [everyone.index(label) for label in labels]
-    scoring = snapshot.manifest.scoring
     return Scores(
         windows,
         list(labels),
         status[chosen],
         {name: table[chosen] for name, table in scores.items()},
-        {name: table[everyone.index(BASELINE)] for name, table in scores.items()},
+        {name: table[everyone.index(scoring.baseline)] for name, table in scores.items()},
         scoring.best,
         bool(scoring.on_failure),
     )
@@ -59,7 +59,7 @@ def forecasts_scored(snapshot: Snapshot, scores: Scores) -> Iterator[Floats]:
     spare = substitute(snapshot, scores)
     for label, status in zip(scores.labels, scores.status, strict=True):
         yield stand_in(snapshot.values(label, scores.windows), status, spare)
-    yield snapshot.values(BASELINE, scores.windows)
+    yield snapshot.values(snapshot.manifest.scoring.baseline, scores.windows)
 
 
 def rescored(
@@ -70,7 +70,7 @@ def rescored(
     shape = (len(each), len(scores.windows))
     values = {name: np.reshape([own[name] for own in each], shape) for name in baseline}
     best = {metric.name: metric.best for metric in scorer.metrics}
-    return replace(scores, values=values, naive2=baseline, best=best)
+    return replace(scores, values=values, baseline=baseline, best=best)
 
 
 def by_group(scores: Scores, columns: Sequence[str], records: dict[str, Record]) -> pa.Table:
@@ -108,18 +108,18 @@ def by_step(
     for group, rows in windows.blocks():
         observed[: group.horizon, rows] = ~np.isnan(windows.actuals(rows, group.horizon).T)
     roots = [column for column in columns if is_root(leaderboard.split_column(column)[1])]
-    squares: dict[str, Floats] = {}  # by metric, summed so far; Naive2's row is the last
+    squares: dict[str, Floats] = {}  # by metric, summed so far; the baseline's row is the last
     counts = np.zeros(len(windows))
 
     def rows_at(step: int) -> Iterator[tuple[str, Row]]:
         scores, among = rescored(whole, forecasts, scorer, step), observed[step - 1]
         counts[among] += 1
-        so_far = replace(scores, values={**scores.values}, naive2={**scores.naive2})
+        so_far = replace(scores, values={**scores.values}, baseline={**scores.baseline})
         for name in leaderboard.metrics_behind(roots):
-            terms = np.square([*scores.values[name], scores.naive2[name]])
+            terms = np.square([*scores.values[name], scores.baseline[name]])
             squares[name] = squares.get(name, 0) + np.where(among, terms, 0)
             root = np.sqrt(squares[name] / np.where(counts, counts, np.nan))
-            so_far.values[name], so_far.naive2[name] = root[:-1], root[-1]
+            so_far.values[name], so_far.baseline[name] = root[:-1], root[-1]
         for group, block in whole.groups():
             ranges = leaderboard.summarise(so_far, block, roots) if roots else []
             for i, row in enumerate(leaderboard.summarise(scores, block, columns, among)):

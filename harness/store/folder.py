@@ -8,12 +8,14 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import filelock
 
 from harness.errors import HarnessError
 from harness.files import sync, write_json
+from harness.store import models
 from harness.store.manifest import FORMAT, FORMAT_VERSION, Manifest
 
 MANIFEST = "run.json"
@@ -87,6 +89,14 @@ class Folder:
                 "Move it away, or choose another --out."
             )
         write_json(self.path / MANIFEST, manifest.as_json())
+
+    def clear(self) -> None:
+        """Remove the run, if there is one. Other files are left alone."""
+        if old := self.read_manifest():
+            with self.locked():
+                self.start(replace(old, revision=None, methods={}))
+                models.remove_others(self.path, [])
+                (self.path / MANIFEST).unlink()
 
     def stage(self) -> Path:
         staged = self.work / "staged"

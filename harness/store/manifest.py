@@ -15,6 +15,7 @@ from harness.files import file_name
 
 FORMAT = "forecast-harness run"
 FORMAT_VERSION = 1
+NAIVE2 = "naive2"  # OWA is relative to it, so it is the baseline unless a run names another
 
 
 def from_json[T](kind: type[T], content: dict[str, Any]) -> T:
@@ -56,6 +57,8 @@ class Scoring:
     undefined: dict[str, int] = field(default_factory=dict)  # by metric, the windows left out
     reason: str | None = None  # why the first metric leads, if the user did not choose it
     overrides: list[str] = field(default_factory=list)  # only of a table as it is shown
+    conventions: list[str] = field(default_factory=list)  # of the benchmark that it is a task of
+    baseline: str = NAIVE2
 
 
 @dataclass
@@ -82,6 +85,7 @@ class Record:
     spec: str | None = None  # its name and parameters, if its label is the user's own
     trained: bool = False
     updates: bool = False
+    seeded: bool = True  # whether its forecasts may depend on the seed
     fits: dict[str, dict[str, Any]] = field(default_factory=dict)  # by model: group, tick and so on
     attempt: str | None = None  # a token that is new whenever the method starts afresh
     file: str = ""
@@ -166,6 +170,8 @@ class Manifest:
             replace(each.protocol, cutoff=each.data.cutoff or "each") for each in (self, wanted)
         )
         found = _differences(ours, theirs)
+        if ours.scores_only and [*self.scoring.best] != [*wanted.scoring.best]:
+            found.append(f"it keeps scores only, in {', '.join(self.scoring.best)}")
         if there.name != here.name and there.fingerprint != here.fingerprint:
             return [f"the data are {there.name} there and {here.name} here", *found]
         if there.fingerprint != here.fingerprint:

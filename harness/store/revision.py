@@ -34,7 +34,8 @@ class Revision:
         else:
             return store.snapshot.forecasts(label, store.windows)
         record.summarise(forecasts, store.windows)
-        tables.write_forecasts(self.staged / record.file, label, forecasts, store.windows)
+        if not self.manifest.protocol.scores_only:
+            tables.write_forecasts(self.staged / record.file, label, forecasts, store.windows)
         return forecasts
 
     def write_series(self) -> None:

@@ -75,8 +75,16 @@ class Snapshot:
             windows = tables.read_series(source, data.name, tuple(data.groups), values)
         return replace(windows, levels=tuple(self.manifest.protocol.quantiles))
 
+    def need_forecasts(self) -> None:
+        if self.manifest.protocol.scores_only:
+            raise HarnessError(
+                f"That needs forecasts, and {self.folder.path} keeps only their scores: "
+                f"{', '.join(self.manifest.scoring.best)}, over the whole horizon."
+            )
+
     def values(self, label: str, windows: Windows) -> Floats:
         """A method's point forecasts and quantiles, in the windows' shape."""
+        self.need_forecasts()
         with self.open(self.manifest.methods[label].file) as source:
             return tables.read_forecasts(source, windows)
 
@@ -90,25 +98,35 @@ class Snapshot:
             return table, methods, tables.find_rows(table, windows)
 
     def forecasts(self, label: str, windows: Windows) -> Forecasts:
-        """A method's values with their statuses and notes, put back together from the tables."""
+        """A method's values with their statuses and notes, put back together from the tables.
+
+        If the run keeps scores only, those take the place of the steps.
+        """
+        metrics = [*self.manifest.scoring.best] if self.manifest.protocol.scores_only else []
         with self._lock:
             self._notes = self._notes or [
-                self.rows_by_method(name, windows, ["status", note])
+                self.rows_by_method(
+                    name, windows, ["status", note, *(() if name == FAILURES else metrics)]
+                )
                 for name, note in _NOTES.items()
             ]
         record, found = self.manifest.methods[label], Forecasts.blank((len(windows), 0))
-        found.values = self.values(label, windows)
+        blank = np.full((len(windows), len(metrics), 1), np.nan)
+        found.values = blank if metrics else self.values(label, windows)
         for table, methods, rows in self._notes:
             own = np.flatnonzero(methods == list(self.manifest.methods).index(label))
             part = table.select([3, 4]).take(own)
             found.status[rows[own]] = tables.positions_in(part["status"], tables.STATUSES)
             found.notes[rows[own]] = part.column(1).cast(pa.string()).to_numpy()
+            for k, name in enumerate(table.column_names[5:]):
+                found.values[rows[own], k, 0] = table[name].to_numpy()[own]
+        blank[found.status != Status.OK] = np.nan  # a failure may have had a substitute's scores
         for group, block in windows.by_group():
             found.cpu_seconds[block] = record.cpu_seconds[group.name] / (block.stop - block.start)
             if group.name in record.not_entered:
                 found.notes[block] = record.not_entered[group.name]
             whole = ~np.isnan(found.values[block, : group.horizon, 0]).any(axis=1)
-            if (whole != (found.status[block] == Status.OK)).any():
+            if not metrics and (whole != (found.status[block] == Status.OK)).any():
                 with self.open(record.file):
                     raise ValueError(f"it does not agree with {SCORES}")
         return found

@@ -5,13 +5,14 @@ if they come from the same attempt.
 """
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from harness.arrays import Ints
+from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecasts, Status, timeout_message
 from harness.data.windows import Windows
 from harness.files import file_digest
@@ -21,10 +22,25 @@ from harness.store.manifest import Record
 from harness.store.parts import Part, Parts
 from harness.store.snapshot import Snapshot
 
+# Scores have keys of their own, because a combination needs its members' forecasts beside them.
+_SCORE_KEYS = -(2**62)
+
+type Condense = Callable[[Ints, Floats], Floats]  # rows and their forecasts -> their scores
+
 
 class Store:
-    def __init__(self, snapshot: Snapshot, windows: Windows, timeout: float | None = None) -> None:
-        """`windows` are the run's own, and `timeout` is this command's."""
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        windows: Windows,
+        timeout: float | None = None,
+        condense: Condense | None = None,
+    ) -> None:
+        """`windows` are the run's own, and `timeout` is this command's.
+
+        With `condense`, the run keeps scores only: a column of them takes the place of the steps.
+        """
+        self._condense = condense
         self.snapshot, self.windows, self._timeout = snapshot, windows, timeout
         self.finished = snapshot.manifest.methods  # those in the tables
         self.parts = Parts(snapshot.folder.parts)
@@ -76,12 +92,14 @@ class Store:
 
         So are the failures of earlier commands, because the cause may have been outside the method.
         """
-        found, keys = Forecasts.blank(windows.shape), keys_of(windows)
+        n_metrics = len(self.snapshot.manifest.scoring.best)
+        shape = (len(windows), n_metrics, 1) if self._as_scores(windows) else windows.shape
+        found, keys = Forecasts.blank(shape), self._keys(windows)
         if self._in_tables(label):
             in_tables = self.snapshot.forecasts(label, self.windows)
-            self._merge(Part(keys_of(self.windows), in_tables, False), found, keys, False)
+            self._merge(Part(self._keys(self.windows), in_tables, False), found, keys, False)
         for part in self.parts.read(label):
-            if part.forecasts.values.shape[2] >= windows.shape[2]:  # backtests have no quantiles
+            if part.forecasts.values.shape[2] >= shape[2]:  # backtests have no quantiles
                 self._merge(part, found, keys, label in self._interrupted)
         return found
 
@@ -89,7 +107,9 @@ class Store:
         if self.parts.records.get(label) is not self.opened[label]:
             self._save(label)
         if len(rows):
-            self.parts.add(label, keys_of(windows, rows), forecasts)
+            if self._condense and self._as_scores(windows):
+                forecasts = replace(forecasts, values=self._condense(rows, forecasts.values))
+            self.parts.add(label, self._keys(windows, rows), forecasts)
 
     def model_path(self, label: str, name: str) -> Path:
         return models.path_of(self.snapshot.folder.path, self.opened[label], name)
@@ -115,6 +135,12 @@ class Store:
             record.files_read = known
             self._save(label)
 
+    def _as_scores(self, windows: Windows) -> bool:
+        return bool(self._condense) and windows is self.windows
+
+    def _keys(self, windows: Windows, rows: Ints | slice = slice(None)) -> Ints:
+        return keys_of(windows, rows) + (_SCORE_KEYS if self._as_scores(windows) else 0)
+
     def _save(self, label: str) -> None:
         if label not in self.parts.records:
             self.parts.discard(label)  # any parts that an interrupted discard has left
@@ -123,7 +149,8 @@ class Store:
     def _in_tables(self, label: str) -> Record | None:
         old = self.finished.get(label)
         holds = old and old.attempt == self.opened[label].attempt
-        return old if old and holds and self.snapshot.folder.file(old.file).exists() else None
+        is_there = old and (self._condense or self.snapshot.folder.file(old.file).exists())
+        return old if holds and is_there else None
 
     def _merge(self, part: Part, found: Forecasts, keys: Ints, keep_timeouts: bool) -> None:
         present, rows = match(part.keys, keys)
@@ -132,7 +159,8 @@ class Store:
         if keep_timeouts and self._timeout:  # it would only use up the same limit again
             holds |= part.forecasts.notes[present] == timeout_message(self._timeout)
         holds &= found.status[rows] != Status.OK
-        found[rows[holds]] = part.forecasts[present[holds]]
+        if holds.any():
+            found[rows[holds]] = part.forecasts[present[holds]]
 
 
 def _why_not(record: Record, old: Record | None, resume: bool) -> str | None:

@@ -86,7 +86,7 @@ class Workspace:
         else:
             specs = [each for spec in specs for each in self._adapted(spec)]
             # Files first, so that a name may come before the file that defines it.
-            files = {Path(spec): self._named_file(Path(spec)) for spec in specs if _is_file(spec)}
+            files = {Path(spec): self.methods_of(Path(spec)) for spec in specs if _is_file(spec)}
             given = (s for s in specs if callable(s) or (isinstance(s, Method) and s.title))
             self._given += [replace(self._function(spec), params={}) for spec in given]
             methods = []
@@ -251,7 +251,7 @@ class Workspace:
         METHODS.check_name(method.name)
         return replace(method, name=own_name(method.name))
 
-    def _named_file(self, path: Path) -> list[Method]:
+    def methods_of(self, path: Path) -> list[Method]:
         if not path.is_file():
             raise no_file(path)
         if path.suffix == ".toml":

@@ -14,7 +14,7 @@ from harness import __version__
 # What the built-ins compute with. Every method gets its histories through some of these.
 LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pandas", "scikit-learn", "statsmodels", "arch")
 _PACKAGE = Path(__file__).parent.parent
-_AFTER_FORECASTING = ("scoring", "stats", "report", "studies", "cli")
+_AFTER_FORECASTING = ("scoring", "stats", "report", "suites", "studies", "cli")
 
 
 def digest(*parts: object) -> str:

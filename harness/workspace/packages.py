@@ -39,6 +39,12 @@ class Package:
     bundle: Bundle | None = None
     inner: Package | None = None
     members: tuple[Package, ...] = ()
+    spec: str = ""
+
+    @property
+    def key(self) -> str:
+        """In the runs of one command, a tuned method has one label and several settings."""
+        return f"{self.label}={self.spec}"
 
     def import_libraries(self) -> None:
         """PyTorch's generator can only be seeded if it is imported before the method runs."""
@@ -70,7 +76,7 @@ def pack(method: Method, destination: Destination) -> Package:
         code, versions = identity.built_in_code(), identity.own_versions()
         for each in method.family():
             versions = versions | (each.requires(**each.all_params) if each.requires else {})
-        return Package(*about, code, versions, pickle.dumps(method))
+        return Package(*about, code, versions, pickle.dumps(method), spec=method.spec)
     if method.card and destination != "other machines":
         programs.check_installed(method)
     inner = pack(method.inner, destination) if method.inner else None
@@ -121,7 +127,14 @@ def pack(method: Method, destination: Destination) -> Package:
     )
     known = all(part.code for part in parts)
     return Package(
-        *about, code if known else None, versions, pickled.content, bundle, inner, members
+        *about,
+        code if known else None,
+        versions,
+        pickled.content,
+        bundle,
+        inner,
+        members,
+        method.spec,
     )
 
 

@@ -41,6 +41,10 @@ class Cells:
 def read(data: Any, sheet: str | None = None) -> Cells:
     if not isinstance(data, Path):
         return Cells(_from_frame(data))
+    if arrow := [data] if data.suffix.lower() == ".arrow" else sorted(data.glob("*.arrow")):
+        # A folder that Hugging Face's `datasets` saved may hold its cache beside the shards.
+        shards = [file for file in arrow if not file.name.startswith("cache-")] or arrow
+        return Cells(_without_views(pa.concat_tables(map(_from_arrow, shards))))
     if data.is_dir() or data.suffix.lower() in (".parquet", ".pq"):
         return _from_parquet(data)
     if data.suffix.lower() in (".xlsx", ".xlsm"):
@@ -48,7 +52,7 @@ def read(data: Any, sheet: str | None = None) -> Cells:
     if data.suffix.lower() in (".csv", ".tsv", ".txt", ".tab", ".dat", ""):
         return Cells(*text.read_csv(data))
     raise HarnessError(
-        f"Files of type {data.suffix} cannot be read. Save it as CSV, TSV, xlsx or Parquet."
+        f"Files of type {data.suffix} cannot be read. Save it as CSV, TSV, xlsx, Parquet or Arrow."
     )
 
 
@@ -84,6 +88,14 @@ def _from_frame(data: Any) -> pa.Table:
     return pa.table(
         [convert(column) for _, column in named], names=[str(name) for name, _ in named]
     )
+
+
+def _from_arrow(path: Path) -> pa.Table:
+    """Arrow's two formats, for files and for streams, share one suffix."""
+    with pa.OSFile(str(path)) as source:
+        is_file = source.read_at(6, 0) == b"ARROW1"
+        source.seek(0)
+        return (pa.ipc.open_file if is_file else pa.ipc.open_stream)(source).read_all()
 
 
 def _from_parquet(path: Path) -> Cells:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from harness.arrays import Floats, Ints
 from harness.data.calendar import Calendar
 from harness.data.panel import Panel, ranges
-from harness.data.readers import fred, numbers, roles, split_times
+from harness.data.readers import fred, lists, numbers, roles, split_times
 from harness.data.readers.assemble import Batch, assemble
 from harness.data.readers.cells import BATCH_ROWS, Cells
 from harness.data.readers.grids import kind_of
@@ -23,10 +23,12 @@ from harness.threads import in_threads
 
 
 def to_panel(name: str, cells: Cells, reading: Reading) -> Panel:
+    if reading.layout == "lists" or (reading.layout is None and lists.has_starts(cells.table)):
+        return lists.to_panel(name, cells.whole(), reading)
     table, codes = fred.split_off_codes(cells.table)
     cells = replace(cells, table=table)
-    if _list_columns(table):
-        found = roles.assign(Cells(_unnested(table[:2000])), reading, nested=True)
+    if nested := _list_columns(table):
+        found = roles.assign(Cells(_unnested(table[:2000])), reading, nested)
     else:
         cells = split_times.joined(cells, reading)
         found = roles.assign(cells, reading)
@@ -92,20 +94,20 @@ def _whole(column: Any) -> pa.Array:
 
 
 def _list_columns(table: pa.Table) -> list[str]:
-    return [f.name for f in table.schema if isinstance(f.type, pa.ListType | pa.LargeListType)]
+    return [f.name for f in table.schema if lists.is_list(f.type)]
 
 
 def _unnested(table: pa.Table) -> pa.Table:
     """Expand lists into rows. fev stores a series' times and values as lists in one row."""
-    if not (lists := _list_columns(table)):
+    if not (nested := _list_columns(table)):
         return table
-    lengths = [pc.list_value_length(table[name]).fill_null(0).to_numpy() for name in lists]
+    lengths = [pc.list_value_length(table[name]).fill_null(0).to_numpy() for name in nested]
     if any((other != lengths[0]).any() for other in lengths):
-        raise HarnessError(f"The lists in {', '.join(lists)} differ in length within a row.")
+        raise HarnessError(f"The lists in {', '.join(nested)} differ in length within a row.")
     rows = np.arange(len(table)).repeat(lengths[0])
     return pa.table(
         {
-            n: pc.list_flatten(table[n]) if n in lists else table[n].take(rows)
+            n: pc.list_flatten(table[n]) if n in nested else table[n].take(rows)
             for n in table.column_names
         }
     )
@@ -130,35 +132,41 @@ def _long(cells: Cells, found: Roles, reading: Reading) -> list[Batch]:
             {**{name: table[name] for name in used}, **dict(zip(numeric, parsed, strict=True))}
         )
 
-    def batch(table: pa.Table, time: str = found.time or "") -> Batch:
+    def batches(table: pa.Table, time: str = found.time or "") -> list[Batch]:
+        return [batch(table, time, target) for target in found.values]
+
+    def batch(table: pa.Table, time: str, target: str) -> Batch:
         for name in (found.id, time):
             if name is not None and table[name].null_count:
-                table = _without_blank_rows(table, name, found.values[0])
+                table = _without_blank_rows(table, name, target)
         starts = _run_starts(table, keys)
         ids, id_codes = encode(
-            pa.repeat(found.values[0], len(starts))
-            if found.id is None
-            else table[found.id].take(starts)
+            pa.repeat(target, len(starts)) if found.id is None else table[found.id].take(starts)
         )
         if (ids := as_text(ids)).null_count:
             raise HarnessError(f"A row has no {found.id!r}. Give every row its series' id.")
+        named = {key: as_text(table[name].take(starts)) for key, name in labels.items()}
+        if len(found.values) > 1 and found.id is not None:
+            ids = pc.binary_join_element_wise(ids, target, "/")
+            named.setdefault("category", pa.repeat(target, len(starts)))
         return Batch(
             ids,
             id_codes,
             np.diff(starts, append=len(table)),
             *encode(table[time]),
-            [table[name].to_numpy() for name in numeric],
-            {key: as_text(table[name].take(starts)) for key, name in labels.items()},
+            [table[name].to_numpy() for name in (target, *numeric[len(found.values) :])],
+            named,
         )
 
     if found.time is None:
         table = with_numbers(cells.whole().select(used))
-        return [batch(table.append_column("\0", [_count_within(table, found.id)]), "\0")]
+        return batches(table.append_column("\0", [_count_within(table, found.id)]), "\0")
     if cells.stream:
-        return list(in_threads(lambda table: batch(with_numbers(table)), cells.stream(used, keys)))
-    table = with_numbers(cells.table.select(used))
-    pieces = (pa.Table.from_batches([piece]) for piece in table.to_batches(BATCH_ROWS))
-    return list(in_threads(batch, pieces))
+        made = in_threads(lambda table: batches(with_numbers(table)), cells.stream(used, keys))
+    else:
+        pieces = with_numbers(cells.table.select(used)).to_batches(BATCH_ROWS)
+        made = in_threads(batches, (pa.Table.from_batches([piece]) for piece in pieces))
+    return [*in_part for in_part in made]
 
 
 def _without_blank_rows(table: pa.Table, key: str, target: str) -> pa.Table:

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.errors import HarnessError, unknown
 
-LAYOUTS = ("long", "columns", "rows")
+LAYOUTS = ("long", "columns", "rows", "lists")
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Reading:
     layout: str | None = None
     id_column: str | None = None
     time_column: str | None = None
-    target_column: str | None = None
+    target_column: str | None = None  # or several, with commas
     group_column: str | None = None
     category_column: str | None = None
     past_covariates: Sequence[str] = ()
@@ -38,6 +38,8 @@ class Reading:
             names = getattr(self, key)
             names = names.split(",") if isinstance(names, str) else names
             object.__setattr__(self, key, tuple(str(name).strip() for name in names))
+        if isinstance(self.target_column, list | tuple):
+            object.__setattr__(self, "target_column", ",".join(self.target_column))
         if self.layout not in (None, *LAYOUTS):
             raise unknown("layout", self.layout, LAYOUTS)
         if self.absent not in (None, "zero", "missing"):

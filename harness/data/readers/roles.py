@@ -27,7 +27,7 @@ class Roles:
     layout: str
     id: str | None
     time: str | None
-    values: list[str]  # the target or, if the layout is not long, every column of values
+    values: list[str]  # the targets or, if the layout is not long, every column of values
     ignored: list[str]
 
     def __str__(self) -> str:
@@ -41,7 +41,7 @@ class Roles:
             text = f"a column per series, {time}"
         else:
             series = f"series in {self.id!r}" if self.id is not None else "one series"
-            text = f"{series}, {time}, values in {self.values[0]!r}"
+            text = f"{series}, {time}, values in {_listed(self.values)}"
         return f"{text}, ignoring {_listed(self.ignored)}" if self.ignored else text
 
 
@@ -70,16 +70,29 @@ def named(names: Sequence[str], usual: Sequence[str]) -> str | None:
     return next((plain[name] for name in usual if name in plain), None)
 
 
-def assign(cells: Cells, reading: Reading, nested: bool = False) -> Roles:
+def targets(names: Sequence[str], numeric: Sequence[str], reading: Reading) -> list[str]:
+    """The columns that the user names, or else the one with a usual name, or else all `numeric`."""
+    if (given := reading.target_column) is not None:
+        parts = [given] if given in names else given.split(",")
+        return list(dict.fromkeys(find(names, part) for part in parts))
+    if not (found := [usual] if (usual := named(numeric, _TARGET_NAMES)) else [*numeric]):
+        raise HarnessError(f"None of the columns {_listed(names)} holds a list of numbers.")
+    return found
+
+
+def assign(cells: Cells, reading: Reading, nested: Sequence[str] = ()) -> Roles:
+    """`nested` names the columns that held a list for each series."""
     table, names = cells.table, cells.table.column_names
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise HarnessError(f"More than one column is named {_listed(repeated)}. Rename them.")
-    id_, time, target = (
+    id_, time = (
         None if name is None else find(names, name)
-        for name in (reading.id_column, reading.time_column, reading.target_column)
+        for name in (reading.id_column, reading.time_column)
     )
+    given = [] if reading.target_column is None else targets(names, (), reading)
+    target = given[0] if given else None
     extras = filter(None, (reading.group_column, reading.category_column, *reading.covariates))
-    taken = [name for name in (id_, time, target) if name is not None]
+    taken = [name for name in (id_, time, *given) if name is not None]
     taken += [find(names, name) for name in extras]
     if len(set(taken)) < len(taken):
         raise HarnessError(f"One column cannot have two roles: {_listed(taken)}.")
@@ -137,6 +150,14 @@ def assign(cells: Cells, reading: Reading, nested: bool = False) -> Roles:
             f"{usual}), several told apart by a number (--id-column), or a series each "
             "(--layout columns). Say which."
         )
+    if layout == "long" and len(given) > 1:
+        return Roles("long", id_, time, given, list(kinds))
+    if (
+        layout == "long"
+        and not (target or usual)
+        and (lists := [n for n in numeric if n in nested])
+    ):
+        return Roles("long", id_, time, lists, [name for name in kinds if name not in lists])
     if layout == "long":
         if (target := claim(target, usual, numeric[0] if len(numeric) == 1 else None)) is None:
             raise HarnessError(

@@ -2,12 +2,14 @@
 
 import zipfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from harness.arrays import Ints
 from harness.data import limits
 from harness.data.calendar import Calendar, Stamps
 from harness.data.panel import ALL, Group, Panel
@@ -80,7 +82,7 @@ def read(name: str, path: Path, reading: Reading) -> Panel:
         iso = [f"{t[:10]}T{t[11:].replace('-', ':') or '00'}" for t in fields[dated]]
         stamps = Stamps(np.array(iso, "M8[us]"))
         calendar, starts = known.remembering(stamps), known.ticks(stamps)
-    return Panel(
+    panel = Panel(
         name=name,
         groups=(Group(ALL, int(settings.get("@horizon", 0)), known.period, 0),),
         ids=ids,
@@ -94,6 +96,26 @@ def read(name: str, path: Path, reading: Reading) -> Panel:
         starts=starts,
         notes=(frequency or "no frequency given",),
         has_split="@horizon" in settings,
+    )
+    if "horizon" in fields and "@horizon" not in settings:
+        return _by_horizon(panel, np.array(fields["horizon"], np.int64))
+    return panel
+
+
+def _by_horizon(panel: Panel, horizons: Ints) -> Panel:
+    """Series that have their own horizons get a group for each."""
+    distinct, codes = np.unique(horizons, return_inverse=True)
+    names = [f"horizon {horizon}" if len(distinct) > 1 else ALL for horizon in distinct]
+    [group], order = panel.groups, np.argsort(codes, kind="stable")
+    return replace(
+        panel.take(order),
+        groups=tuple(
+            replace(group, name=name, horizon=horizon)
+            for name, horizon in zip(names, distinct.tolist(), strict=True)
+        ),
+        group_codes=codes[order],
+        calendars=panel.calendars * len(distinct),
+        has_split=True,
     )
 
 

@@ -65,18 +65,18 @@ def main(marker_path: str, parent: int, lifeline: int, preload: bool) -> None:
     opened: dict[str, Method | str] = {}
     while True:
         try:
-            number, label, package, new_chunk, targets = pickle.load(questions)
+            number, key, package, new_chunk, targets = pickle.load(questions)
         except EOFError:
             return
         chunk = new_chunk or chunk  # noqa: F821
         if package is not None:
             gc.disable()  # It would only slow down the imports of large libraries.
-            opened[label] = _open(package, spare_folder(marker_path))
+            opened[key] = _open(package, spare_folder(marker_path))
             gc.freeze()
             gc.enable()
             if os.getpid() != pid:  # its top level forked, and this is the copy
                 os._exit(0)
-        if isinstance(method := opened[label], str):
+        if isinstance(method := opened[key], str):
             answer = Answer(chunk.blank(len(targets), Status.ERROR, method), {})
         else:
             if "numba" in sys.modules:

@@ -70,8 +70,8 @@ class Guard:
         os.close(handle)
         self._marker[POSITION], self._marker[STAGE] = IDLE, STAGES.index("ready")
         self._inbox: queue.SimpleQueue[tuple[int, Answer] | None] = queue.SimpleQueue()
-        self._labels: set[str] = set()
-        self._models: dict[tuple[str, int], str] = {}  # by label and group, the key of the latest
+        self._methods: set[str] = set()  # the keys of the packages that the child has
+        self._models: dict[tuple[str, int], str] = {}  # by method and group, the key of the latest
         self._asked = 0
         self._chunk: Chunk | None = None
         self._tail = self.first_output = b""
@@ -111,18 +111,18 @@ class Guard:
         While waiting, `watch` is told the stage, the position and the seconds spent on it.
         """
         # A method, a model and a chunk are each sent once.
-        new_package = None if package.label in self._labels else package
+        new_package = None if package.key in self._methods else package
         new_chunk = None if chunk is self._chunk else chunk
         if new_chunk and (model := chunk.model):
-            if self._models.get((package.label, model.group)) == model.key:
+            if self._models.get((package.key, model.group)) == model.key:
                 new_chunk = replace(chunk, model=model._replace(content=b""))
-            self._models[package.label, model.group] = model.key
-        self._labels.add(package.label)
+            self._models[package.key, model.group] = model.key
+        self._methods.add(package.key)
         self._asked += 1
         self._chunk, self._marker[SINCE] = chunk, time.monotonic()
         with contextlib.suppress(OSError, ValueError):  # if it is dead, the inbox will say so
             pipe = cast(IO[bytes], self._process.stdin)
-            question = self._asked, package.label, new_package, new_chunk, targets
+            question = self._asked, package.key, new_package, new_chunk, targets
             pickle.dump(question, pipe, pickle.HIGHEST_PROTOCOL)
             pipe.flush()
         while True:

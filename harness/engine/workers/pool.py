@@ -173,13 +173,17 @@ def _forecast(
             found[rows[: len(part)]], output = part, output or guard.first_output
             files.update(read | files)
 
-    waiting, singly = np.arange(len(targets)), False
-    while len(waiting) and (waiting[0] == 0 or time.monotonic() < deadline or singly):
+    # After a batch method's crash we go by batch, and in the broken batch by series.
+    batches = np.array(chunk.request.batches)[targets] if chunk.request.batches else 0 * targets
+    waiting, by_batch, broken = np.arange(len(targets)), False, None
+    while len(waiting) and (waiting[0] == 0 or time.monotonic() < deadline or by_batch):
+        first = waiting[batches[waiting] == batches[waiting[0]]] if by_batch else waiting
+        asked = first[:1] if batches[first[0]] == broken else first
         try:
-            attempt(asked := waiting[:1] if singly else waiting, new_child=False)
+            attempt(asked, new_child=False)
         except Lost as lost:
-            if package.batch and len(asked) > 1:  # to find the series that is to blame
-                singly = True
+            if package.batch and len(asked) > 1:
+                by_batch, broken = True, None if np.ptp(batches[asked]) else batches[asked[0]]
                 continue
             suspect = asked if package.panel else waiting[lost.position or 0 :][:1]
             try:

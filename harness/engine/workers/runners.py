@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 lazy from dask.system import CPU_COUNT  # heeds a batch job's affinity mask and cgroup quota
 
@@ -20,7 +21,7 @@ from harness.engine.workers import devices
 from harness.engine.workers.chunk import Chunk, Reply, forecast_some
 from harness.engine.workers.pool import POOL
 from harness.errors import HarnessError, plural, whole_number
-from harness.workspace.identity import own_code
+from harness.workspace.identity import digest, own_code
 from harness.workspace.packages import Destination, Package
 lazy from harness.engine.workers import cluster
 
@@ -71,6 +72,22 @@ class Resources:
         return "this machine" if self.is_local else "other machines"
 
 
+@dataclass(frozen=True, eq=False)
+class Lineup:
+    """One run's methods, by label: those that its chunks may name."""
+
+    methods: Mapping[str, Method]
+    packages: Mapping[str, Package]
+    progress: Progress
+    is_small: bool  # few short series, and only built-ins
+    most_workers: int  # that it could keep busy
+    size: int  # the numbers in its data
+
+    @property
+    def is_instant(self) -> bool:
+        return all(method.instant for method in self.methods.values())
+
+
 type Runner = InProcess | OnDask
 
 
@@ -79,7 +96,7 @@ def start(
     resources: Resources,
     token: str,
     kinds: set[bool],
-    most_workers: int,
+    most_workers: int | None,
     with_gpus: bool,
     progress: Progress,
 ) -> Iterator[Runner]:
@@ -93,7 +110,8 @@ def start(
         stack.callback(POOL.end, token)
         client = resources.client
         if resources.is_local:
-            workers = min(resources.workers or CPU_COUNT, most_workers)
+            workers = resources.workers or CPU_COUNT
+            workers = min(workers, most_workers or workers)
             for built_in in kinds:  # started first, the children import while we import Dask
                 for _ in range(workers):
                     POOL.warm_up(token, built_in)
@@ -117,19 +135,17 @@ def _share(cores: int, fits: int) -> int:
 
 
 class InProcess:
-    def register(self, methods: Mapping[str, Method], packages: Mapping[str, Package]) -> None:
-        self._methods = methods
-        for label, method in methods.items():
-            if method.trained:
-                packages[label].import_libraries()
-
     def capacity(self) -> tuple[int, int]:
         return 1, 1
 
     def gpus(self) -> int:
         return len(devices.visible_gpus()[:1])
 
-    def submit(self, ticket: int, chunk: Chunk) -> None:
+    def submit(self, ticket: int, chunk: Chunk, lineup: Lineup) -> None:
+        self._methods = lineup.methods
+        for label in chunk.targets:
+            if lineup.methods[label].trained:
+                lineup.packages[label].import_libraries()
         self._waiting = ticket, replace(chunk, threads=_share(CPU_COUNT, chunk.fits))
 
     def collect(self) -> Iterator[tuple[int, Reply]]:
@@ -146,7 +162,7 @@ class OnDask:
     def __init__(self, token: str, client: Any, progress: Progress, is_local: bool) -> None:
         self.token, self._client, self._progress, self._is_local = token, client, progress, is_local
         self._mismatch, self._entry, self._end = _worker_functions(token)
-        self._registered = 0
+        self._packages: WeakKeyDictionary[Lineup, Any] = WeakKeyDictionary()
         self._futures: dict[int, Any] = {}
         self._ended: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._news: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
@@ -157,16 +173,6 @@ class OnDask:
         self._unfit: set[str] = set()
         self._counted, self._losses = -1e9, 0
         client.subscribe_topic(token, lambda event: self._news.put(event[1]))
-
-    def register(self, methods: Mapping[str, Method], packages: Mapping[str, Package]) -> None:
-        """By label, the methods that the next chunks may name."""
-        self._packages: Any = {label: pickle.dumps(each) for label, each in packages.items()}
-        if sum(map(len, self._packages.values())) > _INLINE_BYTES:
-            self._registered += 1
-            key = f"{self.token}-methods-{self._registered}"
-            with self._talking():
-                pickled = pickle.dumps(self._packages)
-                self._packages = self._client.submit(pickle.loads, pickled, key=key)
 
     def await_workers(self, seconds: float) -> None:
         """Refuse a cluster with no workers, or with any that would not give our numbers."""
@@ -212,7 +218,7 @@ class OnDask:
     def gpus(self) -> int:
         return sum(count for _, count in self._gpus.values())
 
-    def submit(self, ticket: int, chunk: Chunk) -> None:
+    def submit(self, ticket: int, chunk: Chunk, lineup: Lineup) -> None:
         where: dict[str, Any] = {}
         if chunk.gpus and self.gpus():
             name, most = max(self._gpus.values(), key=lambda declared: declared[1])
@@ -230,7 +236,7 @@ class OnDask:
                 where |= {"workers": [worker], "allow_other_workers": True}
             if chunk.model:
                 chunk = replace(chunk, model=chunk.model._replace(content=b""))
-            arguments = pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL), self._packages, model
+            arguments = pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL), self._methods(lineup), model
             future = self._futures[ticket] = self._client.submit(
                 self._entry, *arguments, key=(self.token, ticket), priority=-ticket, **where
             )
@@ -258,6 +264,15 @@ class OnDask:
                 self._client.cancel(list(self._futures.values()))
                 if remote:
                     self._client.run(self._end, on_error="ignore", callback_timeout=2)
+
+    def _methods(self, lineup: Lineup) -> Any:
+        if lineup not in self._packages:
+            pickled: Any = {label: pickle.dumps(each) for label, each in lineup.packages.items()}
+            if sum(map(len, pickled.values())) > _INLINE_BYTES:
+                key = f"{self.token}-methods-{digest([p.key for p in lineup.packages.values()])}"
+                pickled = self._client.submit(pickle.loads, pickle.dumps(pickled), key=key)
+            self._packages[lineup] = pickled
+        return self._packages[lineup]
 
     def _model(self, chunk: Chunk) -> Any:
         """A small model goes with every chunk. A large one is sent to each worker once."""

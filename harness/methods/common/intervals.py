@@ -13,7 +13,12 @@ _MAX_SHOCKS = 10_000_000
 
 def deviates(levels: Floats) -> Floats:
     """Return the quantiles of the standard normal distribution."""
-    return np.array([*map(NormalDist().inv_cdf, levels.tolist())])
+    return _deviates(*levels.tolist()).copy()
+
+
+@functools.lru_cache(maxsize=8)
+def _deviates(*levels: float) -> Floats:
+    return np.array([*map(NormalDist().inv_cdf, levels)])
 
 
 def normal(point: Floats, variances: Floats, levels: Floats) -> Floats:

@@ -20,7 +20,7 @@ _PAIR_ACROSS = (
 )
 _FIELD_ACROSS = (
     "Holm and Hochberg adjust the tests of each mean rank against the best. The 95% model "
-    "confidence set is the methods with MCS p above 0.05, by mean score. Skill is against Naive2. "
+    "confidence set is the methods with MCS p above 0.05, by mean score. Skill is against {}. "
     "Intervals are 95%, by a paired bootstrap of the series."
 )
 _PAIR_ALONG = (
@@ -32,11 +32,13 @@ _FIELD_ALONG = "Along time, the model confidence set allows for overlapping erro
 
 
 def compare(contest: Contest, pair: bool, series: str | None) -> Document:
-    windows = contest.scores.windows
+    windows, manifest = contest.scores.windows, contest.snapshot.manifest
     present, counts = np.unique(windows.series, return_counts=True)
     chosen = (
         present[counts >= FEWEST_ORIGINS] if len(present) <= _MOST_SERIES_ALONG else present[:0]
     )
+    if manifest.protocol.scores_only:  # the tests along time need forecasts
+        chosen = chosen[:0]
     sections: list[Section] = []
     footnotes = []
     if series is not None:
@@ -45,7 +47,7 @@ def compare(contest: Contest, pair: bool, series: str | None) -> Document:
             raise unknown("series", series, windows.panel.ids[:20].to_pylist())
     elif len(present) >= FEWEST:
         sections += (pair_across if pair else field_across)(contest)
-        footnotes.append(_PAIR_ACROSS if pair else _FIELD_ACROSS)
+        footnotes.append(_PAIR_ACROSS if pair else _FIELD_ACROSS.format(manifest.scoring.baseline))
     if len(chosen) and is_whole_series(contest.metric):
         if not sections:
             raise HarnessError(f"{contest.metric} has no score per origin. Give another --metric.")
@@ -62,4 +64,4 @@ def compare(contest: Contest, pair: bool, series: str | None) -> Document:
         sections = [Section("Too little data to test", [], text=text)]
     elif series is None and counts.max() >= FEWEST_ORIGINS and not len(chosen):
         footnotes.append("--series ID tests one series along time.")
-    return Document(notes.title(contest.snapshot.manifest), sections, footnotes + contest.footnotes)
+    return Document(notes.title(manifest), sections, footnotes + contest.footnotes)

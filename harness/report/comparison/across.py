@@ -13,7 +13,6 @@ from harness.report.comparison.wording import TOO_LITTLE, interval, p_cell, says
 from harness.report.document import Section
 from harness.report.tables import number
 from harness.scoring import leaderboard
-from harness.scoring.publish import BASELINE
 from harness.stats.result import FEWEST
 
 
@@ -78,7 +77,8 @@ def field_across(contest: Contest) -> list[Section]:
         if contest.best == "lowest":
             baseline = leaderboard.by_series(contest.scores, spans[name], contest.metric)[1][-1]
             with suppress(stats.TooLittleData):
-                skill = stats.skill_scores(losses.assign(**{BASELINE: baseline}), BASELINE)
+                base = contest.snapshot.manifest.scoring.baseline
+                skill = stats.skill_scores(losses.assign(**{base: baseline}), base)
         rows = [["method", "mean", "rank", "Holm p", "Hochberg p", "MCS p", "win rate", "skill"]]
         for method, row in zip(map(str, ranked.index), ranked.to_dict("records"), strict=True):
             shares = [

@@ -34,8 +34,9 @@ def _losses(contest: Contest, series: int) -> pd.DataFrame:
     """
     scores, metric = contest.scores, contest.metric
     own = (scores.windows.series == series) & ~scores.undefined[metric]
-    values, smape = scores.values[metric][:, own], scores.values["smape"][:, own]
-    values = tied(values, slack_of(metric, values, smape)) ** (2 if is_root(metric) else 1)
+    values, smape = scores.values[metric][:, own], scores.values.get("smape")
+    slack = 0.0 if smape is None else slack_of(metric, values, smape[:, own])
+    values = tied(values, slack) ** (2 if is_root(metric) else 1)
     return contest.losses(pd.DataFrame(values.T, columns=scores.labels).dropna(axis=1))
 
 

@@ -69,14 +69,14 @@ def within_run(snapshot: Snapshot, labels: Sequence[str], metric: str | None) ->
     stored = leaderboard.metrics_behind([metric])
     scores = views.read_scores(snapshot, labels, stored)
     if metric == "wql":  # for one series along time: its loss over its mean weight
-        series, weights = scores.windows.series, np.nan_to_num(scores.naive2["wql_weight"])
+        series, weights = scores.windows.series, np.nan_to_num(scores.baseline["wql_weight"])
         means = (np.bincount(series, weights) / np.bincount(series).clip(1))[series]
         means[means == 0] = np.nan
-        values, naive2 = (
-            {**each, "wql": each["wql_loss"] / means} for each in (scores.values, scores.naive2)
+        values, baseline = (
+            {**each, "wql": each["wql_loss"] / means} for each in (scores.values, scores.baseline)
         )
         scores = replace(
-            scores, values=values, naive2=naive2, best={**scores.best, "wql": "lowest"}
+            scores, values=values, baseline=baseline, best={**scores.best, "wql": "lowest"}
         )
 
     def forecasts(i: int) -> Floats:

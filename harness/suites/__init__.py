@@ -1,0 +1,1 @@
+"""Benchmarks of many tasks, experiments, and their tables."""
