@@ -11,6 +11,7 @@ import numpy as np
 from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecasts, Status
 from harness.contract.inputs import Members
+from harness.contract.labels import BUILT_IN
 from harness.contract.method import Method
 from harness.data import visibility
 from harness.data.windows import Windows
@@ -66,7 +67,7 @@ class Supply:
     def members(self, windows: Windows, rows: Ints) -> Members:
         horizon = windows.panel.groups[windows.group_codes[rows[0]]].horizon
         lags = self.method.backtest_lags(horizon)
-        names = tuple(m.label for m in self.method.members)
+        names = tuple(m.label.removeprefix(BUILT_IN) for m in self.method.members)
         places = windows.panel.values, windows.cuts[rows], windows.lengths[rows]
         found = Members.blank(names, lags, *places, horizon, len(windows.levels))
         keys, before = keys_of(windows, rows), earlier_keys(windows, rows, lags)

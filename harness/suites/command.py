@@ -180,7 +180,7 @@ def _rows(wish: Wish, methods: Any, workspace: Workspace, only_dropping: bool) -
     if twice := [label for label in labels if labels.count(label) > 1]:
         raise HarnessError(f"Two methods are labelled {twice[0]}. Change one label.")
     checks = suite.published.check.ours if suite.published and wish.choices.published else None
-    if checks and checks not in (*labels, suite.rules.baseline_label):
+    if checks and checks not in (*labels, suite.rules.baseline):
         rows.append(Row(checks, [workspace.one(f"builtin:{checks}")]))
     size = wish.choices.batch_size
     return [row._replace(candidates=preparing.batched(row.candidates, size)) for row in rows]

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from harness.contract import parameters
-from harness.contract.labels import split_alias
 from harness.contract.parameters import Count, PositiveFloat, PositiveInt, Rule, one_of
 from harness.data import readers
 from harness.data.catalogue import SUITES
@@ -90,15 +89,11 @@ class Rules:
     conventions: Sequence[Annotated[str, one_of(CONVENTIONS)]] = ()
     quantiles: Sequence[float] = ()
     baseline: str = "seasonal_naive"
+    versions: Any = field(default_factory=dict)  # by a built-in's name: what it means here
     clip: Annotated[float, Rule(lambda value: value > 1, "a number above 1")] | None = None
     scores_only: bool = False
     submission: Literal["gift-eval", "fev"] | None = None
     order: Literal["score", "rank"] = "score"
-
-    @property
-    def baseline_label(self) -> str:
-        alias, spec = split_alias(self.baseline)
-        return alias or spec
 
 
 @dataclass(frozen=True)
@@ -170,6 +165,10 @@ def read(path: Path) -> Suite:
         rules = from_table(Rules, {"metrics": ["mase"]} | entries, "the suite")
         if not rules.metrics or rules.ranked_by not in (None, *rules.metrics):
             raise HarnessError("It needs metrics, and ranked_by must be one of them.")
+        if not (
+            isinstance(rules.versions, dict) and {*map(type, rules.versions.values())} <= {str}
+        ):
+            raise HarnessError('versions must be a table such as { ses = "ses(adjust=False)" }.')
         return from_table(
             Suite,
             own,

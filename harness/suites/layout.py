@@ -164,7 +164,10 @@ def _places(field: Field, board: pd.DataFrame) -> Iterator[str]:
     """Where each of our methods stands among the published ones."""
     placed, metric = board[board.place.notna()], field.rules.metrics[0]
     theirs = placed.place[placed.source != OURS]
-    for row in placed[placed.source == OURS].to_dict("records") if len(theirs) else ():
+    ours = placed[(placed.source == OURS) & (placed.method != field.rules.baseline)]
+    if theirs.empty:
+        return
+    for row in ours.to_dict("records"):
         score = number(row[f"relative_{metric}"])
         yield (
             f"{row['method']} has a relative {title(metric)} of {score}. "

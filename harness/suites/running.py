@@ -1,12 +1,12 @@
 """Running a suite: tuning first, and then a run for each task and seed, all in one queue."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from harness.contract.labels import BUILT_IN, split_alias
+from harness.contract.labels import BUILT_IN, parse
 from harness.contract.method import Method
 from harness.contract.registry import METHODS, find_label
 from harness.data import sources
@@ -40,10 +40,6 @@ class Order:
     on_failure: str | None
     mode: Mode
 
-    @property
-    def baseline(self) -> Method:
-        return baseline_of(self.suite, self.workspace)
-
     def runs(self) -> list[tuple[Task, int | None]]:
         """With its seed, or None for tuning. Further seeds run only the methods that use them."""
         methods = [method for row in self.rows for method in row.candidates]
@@ -53,11 +49,26 @@ class Order:
         )
         return [(task, seed) for task in self.tasks for seed in seeds]
 
+    def in_suite(self, method: Method) -> Method:
+        """A built-in's name may mean the suite's own version of it, except in a combination."""
+        versions = self.suite.rules.versions
+        if method.label in versions:
+            return replace(self.named(versions[method.label]), alias=method.label)
+        return _keeping_members(method, versions)
 
-def baseline_of(suite: Suite, workspace: Workspace) -> Method:
-    alias, spec = split_alias(suite.rules.baseline)
-    is_ours = spec.partition("(")[0] in METHODS.built_in
-    return replace(workspace.one(BUILT_IN + spec if is_ours else spec), alias=alias)
+    def named(self, spec: str) -> Method:
+        """A name in the suite's file means the built-in, whatever names the user has taken."""
+        return self.workspace.one(BUILT_IN + spec if parse(spec)[0] in METHODS.built_in else spec)
+
+
+def _keeping_members(method: Method, taken: Collection[str]) -> Method:
+    members = tuple(
+        replace(each, alias=BUILT_IN + each.label)
+        if each.label in taken
+        else _keeping_members(each, taken)
+        for each in method.members
+    )
+    return replace(method, members=members) if members else method
 
 
 @dataclass
@@ -72,14 +83,19 @@ class Work:
 
     def __post_init__(self) -> None:
         order = self.order
-        self._loader, self._baseline = task_data.Loader(), order.baseline
+        self._loader = task_data.Loader()
+        self._baseline = order.in_suite(order.named(order.suite.rules.baseline))
         self._chosen: dict[str, dict[str, Method]] = {}  # by task and label
         # One object for each setting, so that it is packed only once.
         self._labelled = {
-            (row.label, method): replace(method, alias=row.label) if row.tuned else method
+            (row.label, method): order.in_suite(
+                replace(method, alias=row.label) if row.tuned else method
+            )
             for row in order.rows
             for method in row.candidates
         }
+        tuned = {_as_candidate(m): m for row in order.rows if row.tuned for m in row.candidates}
+        self._candidates = [order.in_suite(replace(m, alias=k)) for k, m in tuned.items()]
         self.dropped: set[str] = set()
 
     def check(self) -> None:
@@ -104,17 +120,21 @@ class Work:
             self.session.drive(self._test(task, seed) for task, seed in runs if seed is not None)
 
     def _candidates_of(self, labels: set[str]) -> set[str]:
-        return {m.label for row in self.order.rows if row.label in labels for m in row.candidates}
+        return {
+            _as_candidate(m)
+            for row in self.order.rows
+            if row.label in labels
+            for m in row.candidates
+        }
 
     def _tune(self, task: Task) -> Steps[None]:
         """Once for each task, with the first seed."""
         tuned = [row for row in self.order.rows if row.tuned]
-        methods = {method.label: method for row in tuned for method in row.candidates}
-        found = yield from self._run(task, None, [*methods.values()])
+        found = yield from self._run(task, None, self._candidates)
         metric = self.order.suite.rules.metrics[0]
         by_label = {row["method"]: row[metric] for row in found}
         for row in tuned:
-            losses = np.array([by_label.get(method.label, np.nan) for method in row.candidates])
+            losses = np.array([by_label[_as_candidate(method)] for method in row.candidates])
             if np.isnan(losses).all():
                 self.ok = False
                 self.progress.say(
@@ -175,6 +195,11 @@ class Work:
         if protocol.validate and not order.suite.is_list:
             protocol = task_data.before_test(panel, replace(protocol, validate=False))
         return panel, task_data.before_test(panel, protocol) if seed is None else protocol
+
+
+def _as_candidate(method: Method) -> str:
+    """Its label in a tuning run. The default setting must not pass for a suite's own version."""
+    return method.spec if "(" in method.spec else f"{method.spec}()"
 
 
 def _labels_in(folder: Folder) -> list[str]:

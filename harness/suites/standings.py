@@ -46,7 +46,7 @@ class Field:
             table[*cells, seeds] = rows[metric].to_numpy(float)
             table[failed] = np.nan
             means, bases = over_seeds(table), np.full(failed.shape, np.nan)
-            if (own := places.get((rules.baseline_label, OURS))) is not None:
+            if (own := places.get((rules.baseline, OURS))) is not None:
                 bases[:] = means[own]
             if spec and (own := places.get((spec.baseline, PUBLISHED))) is not None:
                 bases[theirs] = means[own]

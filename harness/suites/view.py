@@ -46,7 +46,7 @@ class View:
             notes += _about_published(spec, joined[joined.shown])
         if spec and len(unmatched):
             notes.append(_about_unmatched(spec, unmatched, left_out=len(joined) > 0))
-        versioned = records.with_versions(ours, tuned, rules.baseline_label)
+        versioned = records.with_versions(ours, tuned, rules.baseline)
         field = Field.of(records.as_frame(pd.concat([versioned, joined]), rules), rules, spec)
         hidden = set(joined.method[~joined.shown]) if len(joined) else set()
         pairs = enumerate(zip(field.methods, field.sources, strict=True))
@@ -144,10 +144,9 @@ def _about_unmatched(spec: Published, gaps: pd.Series[float], left_out: bool) ->
 
 def _about_rules(rules: Rules, about: About, field: Field) -> list[str]:
     clip = f", with each ratio kept within a factor of {rules.clip:g} of 1" if rules.clip else ""
-    own = ", in the benchmark's own version" if rules.baseline != rules.baseline_label else ""
     notes = [
         "Relative scores are geometric means over tasks of the score divided by that of "
-        f"{rules.baseline_label}{own}{clip}. The tasks weigh equally."
+        f"{rules.baseline}{clip}. The tasks weigh equally."
     ]
     notes += [_POOLING[rules.pooling]] if rules.pooling in _POOLING else []
     notes += [CONVENTIONS[name] for name in rules.conventions if name in ("median", "rounded")]
@@ -166,7 +165,9 @@ def _about_methods(rows: pd.DataFrame, tuned: set[str], rules: Rules) -> list[st
         own = rows[rows.method == label]
         if label in tuned:
             notes.append(f"{label} is tuned on each task's validation windows: see tuning.parquet.")
-        elif label != rules.baseline_label and own.setting.notna().any():
+        elif label in rules.versions:
+            notes.append(f"{label} is the benchmark's own version, {rules.versions[label]}.")
+        elif own.setting.notna().any():
             notes.append(f"{label} is {own.setting.iloc[0]}.")
         if own.trained.any():
             notes.append(f"{label} is a trained method. No fit saw a value after its first origin.")

@@ -23,9 +23,11 @@ _PER_DAY = (24, 48, 96, 144)  # hourly or finer data, which have a weekly season
 
 
 @built_in()
-def ses(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Forecast:
-    """Simple exponential smoothing."""
-    return _smooth(seasonality.classical(y, horizon, period), quantiles, [SES])
+def ses(
+    y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS, adjust: bool = True
+) -> Forecast:
+    """Simple exponential smoothing. Without `adjust`, any season is ignored."""
+    return _smooth(seasonality.classical(y, horizon, period if adjust else 1), quantiles, [SES])
 
 
 @built_in()
