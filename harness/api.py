@@ -83,10 +83,14 @@ def run(
 
 
 def combine(
-    runs: Sequence[Run], methods: Names = None, metrics: Names = None, format: str = "text"
+    runs: Sequence[Run],
+    methods: Names = None,
+    metrics: Names = None,
+    format: str = "text",
+    by: str | None = None,
 ) -> str:
     """The table of a suite whose tasks are these runs' groups, in any format of `Run.show`."""
-    return combined.as_suite(runs, as_columns(metrics)).show(methods=methods, format=format)
+    return combined.as_suite(runs, as_columns(metrics)).show(by, methods, format=format)
 
 
 def predict(

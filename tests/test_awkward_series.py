@@ -29,7 +29,7 @@ VARIANTS = [
     "direct(learner='pcr', lags=[2], folds=1)",
 ]
 POINT_ONLY = {"recursive", "direct", "rectify", "boost", "glmboost", "gamboost"}
-POINT_ONLY |= {"pooled_regression", "pooled_trees", "logit_boost"}
+POINT_ONLY |= {"pooled_regression", "pooled_trees", "logit_boost", "linear"}
 UNSEASONAL = {"garch", "setar", "markov_switching"}
 HORIZON = 14
 CYCLE = np.array([12.0, 15, 19, 17, 22, 30, 34, 31, 24, 18, 14, 11])
@@ -124,7 +124,7 @@ def test_a_line_is_continued(method, period):
 
 
 @pytest.mark.parametrize(
-    "method", sorted(set(BUILT_INS) - {"naive", "drift", "mean", "croston", *UNSEASONAL})
+    "method", sorted(set(BUILT_INS) - {"naive", "drift", "mean", "croston", "linear", *UNSEASONAL})
 )
 @pytest.mark.parametrize("shift", [0, -20])
 def test_an_exactly_repeating_season_is_continued(method, shift):

@@ -139,10 +139,12 @@ def test_several_runs_combine_group_by_group():
     runs = [harness.run(toy(seed=i), methods, out=f"run{i}", **HERE) for i in (0, 1)]
     tasks = pd.DataFrame([board(run, g).mase for run in runs for g in ("quarterly", "yearly")])
     table = combined(runs, metrics="mase")
-    assert table.columns[1:3].tolist() == ["run0/quarterly", "run0/yearly"]
+    by_task = combined(runs, metrics="mase", by="task").loc["theta"]
+    assert by_task.task[:2].tolist() == ["run0/quarterly", "run0/yearly"]
+    assert_allclose(by_task.mase, tasks.theta)
     relative = np.exp(np.log(tasks.div(tasks.naive2, axis=0)).mean())
-    assert_allclose(table.geometric_mean_relative_to_naive2, relative[table.index])
-    assert_allclose(table.mean_rank, tasks.rank(axis=1).mean().sort_values())
+    assert_allclose(table.relative_mase, relative[table.index])
+    assert_allclose(table["rank"], tasks.rank(axis=1).mean().sort_values())
     assert "tasks weigh equally" in command("show", "run0", "run1").stdout
 
 
@@ -153,7 +155,7 @@ def test_a_method_that_lost_everywhere_is_last_though_its_rivals_lack_tasks():
     rivals = enumerate(["theta", "drift"])
     runs = [harness.run(toy(seed=i), [poor, rival], out=rival, **HERE) for i, rival in rivals]
     table = combined(runs, metrics="mase")
-    assert table.mean_rank.to_dict() == {"theta": 1.5, "drift": 1.5, "poor": 3}
+    assert table["rank"].to_dict() == {"theta": 1.5, "drift": 1.5, "poor": 3}
     assert table.index[-1] == "poor"
 
 
@@ -164,14 +166,14 @@ def test_different_code_under_one_label_gets_a_row_each():
             f"import harness\n@harness.method\ndef ours(y, h, m): return [{factor} * y[-1]] * h"
         )
         runs.append(harness.run(toy(seed=i), write("ours.py", source), out=f"run{i}", **HERE))
-    table = combined(runs, metrics="mase").iloc[:, 1:7].notna().sum(axis=1)
+    table = combined(runs, metrics="mase", methods="ours").n_tasks
     assert table.to_dict() == {"ours [version 1]": 4, "ours [version 2]": 2}
 
 
 def test_several_runs_lead_with_a_metric_that_suits_them_all(rng):
     sales = panel_of(("g", 4, 1, rng.poisson(0.4, (9, 50))))
     runs = [harness.run(d, "naive", out=f"run{i}", **HERE) for i, d in enumerate([toy(), sales])]
-    assert combined(runs).metric.iloc[0] == "rmsse"
+    assert combined(runs).columns[3] == "relative_rmsse"
 
 
 def test_the_fev_export_pools_the_defined_terms_as_fev_does(rng):

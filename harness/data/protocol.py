@@ -99,19 +99,19 @@ class Protocol:
             return np.ones(len(panel), dtype=bool)
         return pc.is_in(panel.ids, pa.array(self.targets)).to_numpy(zero_copy_only=False)
 
-    def suffix(self) -> str:
-        """Spell out the options that differ from their defaults, for a folder's name."""
-        given = {key: value for key, value in vars(self).items() if value}
-        if self.quantiles:
-            levels = "_".join(map(str, self.quantiles))
-            given["quantiles"] = levels if len(levels) < 50 else _digest(levels)
-        for key in given.keys() & {"cutoff", "train_on"}:
-            given[key] = "-" + re.sub(r"\W+", "-", given[key])
-        given |= {key: f"-{_digest(given[key])}" for key in ("targets", "windows") if key in given}
-        return "".join(
-            f"-{key.replace('_', '-')}{'' if value is True else value}"
-            for key, value in given.items()
-        )
+
+def suffix(options: dict[str, Any]) -> str:
+    """Spell out the options that differ from their defaults, for a folder's name."""
+    given = {key: value for key, value in options.items() if value}
+    if "quantiles" in given:
+        levels = "_".join(map(str, given["quantiles"]))
+        given["quantiles"] = levels if len(levels) < 50 else _digest(levels)
+    for key in given.keys() & {"cutoff", "train_on"}:
+        given[key] = "-" + re.sub(r"\W+", "-", given[key])
+    given |= {key: f"-{_digest(given[key])}" for key in ("targets", "windows") if key in given}
+    return "".join(
+        f"-{key.replace('_', '-')}{'' if value is True else value}" for key, value in given.items()
+    )
 
 
 def _digest(value: object) -> str:

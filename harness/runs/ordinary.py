@@ -46,7 +46,7 @@ def run(wish: Wish, methods: Any, resources: Resources, progress: Progress, mode
     panel = sources.load(wish.data, wish.reading)
     protocol, elsewhere = preparing.training_data(wish.protocol, wish.reading)
     parts, empty = preparing.cut(panel, protocol, progress)
-    default = preparing.default_folder(empty.data.name, empty.protocol)
+    default = preparing.default_folder(empty.data.name, vars(empty.protocol))
     folder = Folder(default if wish.out is None else Path(wish.out).expanduser())
     old = None if mode.overwrite or protocol.cutoff else folder.read_manifest()
     if old and empty.data.cutoff and not old.data.cutoff:

@@ -14,7 +14,7 @@ from harness.contract.method import Method
 from harness.data import sources
 from harness.data.audit import audit
 from harness.data.panel import Panel
-from harness.data.protocol import Protocol, Split, split
+from harness.data.protocol import Protocol, Split, split, suffix
 from harness.data.readers.options import Reading
 from harness.data.windows import Windows
 from harness.engine.progress import Progress
@@ -127,9 +127,9 @@ def batched(methods: Iterable[Method], size: int | None) -> list[Method]:
     return [replace(method, batch_size=whole_number("batch_size", size)) for method in methods]
 
 
-def default_folder(name: str, protocol: Protocol) -> Path:
+def default_folder(name: str, options: dict[str, Any]) -> Path:
     name = re.sub(r"[^\w.]+", "-", name).strip("-.") or "data"
-    return LEADERBOARDS / f"{name}{protocol.suffix()}"
+    return LEADERBOARDS / f"{name}{suffix(options)}"
 
 
 @contextmanager

@@ -59,6 +59,7 @@ def as_suite(loaded: Sequence[Run], columns: Sequence[str]) -> SuiteRun:
         "partial": any(run.manifest.is_partial for run in runs),
         "validation": any(run.manifest.protocol.validate for run in runs),
     }
+    whole.hidden = [] if any(baseline in run.manifest.entered for run in runs) else [baseline]
     return SuiteRun(SuiteFolder(Path()), whole, frame)
 
 

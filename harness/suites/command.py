@@ -54,20 +54,21 @@ class Wish:
     protocol: Protocol
     reading: dict[str, Any]
     experiment: Experiment | None
+    typed: frozenset[str]  # the options that the command itself gave
 
     @classmethod
     def of(cls, data: Any, options: dict[str, Any]) -> Wish:
-        experiment, data = None, as_list(data)
+        experiment, data, typed = None, as_list(data), frozenset(options)
         if len(data) == 1 and (file := finding.file_of(data[0])) and file[0] == "experiment":
             experiment = Experiment.read(file[1])
-            given = {"seed", "seeds"} if options.keys() & {"seed", "seeds"} else set()
+            given = {"seed", "seeds"} if typed & {"seed", "seeds"} else set()
             inherited = {k: v for k, v in experiment.options.items() if k not in given}
             data, options = experiment.data, inherited | options
         own = [each.name for each in fields(Choices)]
         choices = Choices(**{key: options[key] for key in own if key in options})
         rest = {key: value for key, value in options.items() if key not in own}
         protocol, reading = preparing.sort_options(rest, own)
-        return cls(finding.suite_of(data, reading), choices, protocol, reading, experiment)
+        return cls(finding.suite_of(data, reading), choices, protocol, reading, experiment, typed)
 
     def tasks(self) -> list[Task]:
         tasks = self.suite.select(self.choices.tasks)
@@ -90,6 +91,13 @@ class Wish:
     def given(self) -> dict[str, Any]:
         """The protocol's options, but for the seed."""
         return {key: value for key, value in vars(self.protocol).items() if value and key != "seed"}
+
+    def folder(self, options: dict[str, Any]) -> Path:
+        """By default it is named after the options, except those in an experiment's own file."""
+        if self.choices.out:
+            return Path(self.choices.out).expanduser()
+        name = self.experiment.path.stem if self.experiment else self.suite.name
+        return preparing.default_folder(name, {k: v for k, v in options.items() if k in self.typed})
 
     def check(self) -> None:
         suite, given = self.suite, self.given()
@@ -146,11 +154,7 @@ def run(
     options = wish.given() | ({"train_on": protocol.train_on} if elsewhere else {})
     about = About(suite.name, rules, suite.is_list, options, len(suite.tasks), spec)
     about.runs = [folder.run_name(task.name, seed) for task, seed in order.runs()]
-    name = wish.experiment.path.stem if wish.experiment else suite.name
-    default = preparing.default_folder(
-        name, replace(wish.protocol, seed=0, train_on=protocol.train_on)
-    )
-    home = SuiteFolder(Path(choices.out).expanduser() if choices.out else default)
+    home = SuiteFolder(wish.folder(options))
 
     with (
         preparing.stopping_cleanly(home.home),

@@ -83,7 +83,8 @@ def everyone(view: View, every_published: bool) -> Document:
         text = f"Too little data to test: it takes two complete methods and {FEWEST} tasks."
         return Document(view.title, [Section(heading, [], text=text)], view.notes)
     overall, ranked = stats.friedman(losses), stats.against_best(losses)
-    confidence, bands = stats.model_confidence_set(losses), stats.mcb(losses)
+    # The bootstrap's set is far too small with few tasks. This form allows for its own noise.
+    confidence, bands = stats.model_confidence_set(losses, step=1), stats.mcb(losses)
     rows = [["method", "relative", "rank", "Holm p", "MCS p"]]
     for name, row in zip(map(str, ranked.index), ranked.to_dict("records"), strict=True):
         figures = [number(np.exp(losses[name].mean())), f"{row['rank']:.2f}"]

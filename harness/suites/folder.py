@@ -38,6 +38,7 @@ class About:
     # Only a table of separate runs has these.
     notes: list[str] = field(default_factory=list)
     marks: dict[str, bool] = field(default_factory=dict)
+    hidden: list[str] = field(default_factory=list)  # the baseline, if no run entered it
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:

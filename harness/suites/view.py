@@ -13,7 +13,7 @@ from harness.scoring.conventions import CONVENTIONS
 from harness.suites import published, records
 from harness.suites.definition import Published, Rules
 from harness.suites.folder import About
-from harness.suites.published import OURS
+from harness.suites.published import OURS, PUBLISHED
 from harness.suites.standings import Field
 
 _POOLING = {
@@ -48,16 +48,19 @@ class View:
             notes.append(_about_unmatched(spec, unmatched, left_out=len(joined) > 0))
         versioned = records.with_versions(ours, tuned, rules.baseline)
         field = Field.of(records.as_frame(pd.concat([versioned, joined]), rules), rules, spec)
-        hidden = set(joined.method[~joined.shown]) if len(joined) else set()
+        hidden = {
+            OURS: about.hidden,
+            PUBLISHED: {*joined.method[~joined.shown]} if len(joined) else (),
+        }
         pairs = enumerate(zip(field.methods, field.sources, strict=True))
-        field = field.only([i for i, (m, source) in pairs if source == OURS or m not in hidden])
+        field = field.only([i for i, (method, source) in pairs if method not in hidden[source]])
         notes += [
             f"Different code made the forecasts of {label}, so each version has its own row. To "
             "join them, run it again on all tasks."
             for label in ours.method[ours.method != versioned.method].unique()
         ]
         notes += _about_rules(rules, about, field)
-        notes += [] if about.notes else _about_methods(versioned, tuned, rules)
+        notes += [] if about.notes else _about_methods(versioned, tuned, about)
         count, options = len(field.tasks), about.options
         caveats = {
             "partial": count < about.n_tasks or "limit" in options or "targets" in options,
@@ -77,7 +80,11 @@ class View:
     def only(self, methods: Sequence[str]) -> View:
         if not methods:
             return self
-        return replace(self, field=self.field.only(sorted(set(map(self.find, methods)))))
+        places: set[int] = set()
+        for text in methods:
+            versions = enumerate(m.startswith(f"{text} [version ") for m in self.field.methods)
+            places |= {i for i, fits in versions if fits} or {self.find(text)}
+        return replace(self, field=self.field.only(sorted(places)))
 
     def parts(self, by: str) -> dict[str, list[str]]:
         """The tasks of each frequency, domain or horizon."""
@@ -159,22 +166,14 @@ def _about_rules(rules: Rules, about: About, field: Field) -> list[str]:
     return notes
 
 
-def _about_methods(rows: pd.DataFrame, tuned: set[str], rules: Rules) -> list[str]:
-    notes = []
+def _about_methods(rows: pd.DataFrame, tuned: set[str], about: About) -> list[str]:
+    rules, notes = about.rules, []
     for label in rows.method.unique():
         own = rows[rows.method == label]
-        if label in tuned:
-            notes.append(f"{label} is tuned on each task's validation windows: see tuning.parquet.")
-        elif label in rules.versions:
+        if label in rules.versions:
             notes.append(f"{label} is the benchmark's own version, {rules.versions[label]}.")
-        elif own.setting.notna().any():
+        elif label not in tuned and own.setting.notna().any():
             notes.append(f"{label} is {own.setting.iloc[0]}.")
-        if own.trained.any():
-            notes.append(f"{label} is a trained method. No fit saw a value after its first origin.")
-        if own.point_only.any():
-            as_each = "point_as_quantiles" in rules.conventions
-            effect = "its point forecast is scored as each" if as_each else "it has no such scores"
-            notes.append(f"{label} gave no quantiles, so {effect}.")
         if len(failed := own[own.n_failed > 0]):
             effect = "It has no place" if failed.failed.any() else "Seasonal naive is scored there"
             tasks, first = failed.task.unique().tolist(), failed.iloc[0]
@@ -182,4 +181,13 @@ def _about_methods(rows: pd.DataFrame, tuned: set[str], rules: Rules) -> list[st
                 f"{label} failed on series of {plural(len(tasks), 'task')} ({some(tasks)}). "
                 f"{effect}. First, {first.first_failure}"
             )
-    return notes
+    data = "the other data" if "train_on" in about.options else "each task's training part"
+    is_filled = "point_as_quantiles" in rules.conventions
+    effect = "so the point forecast is scored as each" if is_filled else "so no scores of them"
+    kinds = {
+        "Tuned on each task's validation windows (see tuning.parquet)": rows.method.isin(tuned),
+        f"Trained on {data}": rows.trained,
+        f"No quantiles, {effect}": rows.point_only,
+    }
+    listed = {kind: ", ".join(rows.method[among].unique()) for kind, among in kinds.items()}
+    return [*notes, *(f"{kind}: {labels}." for kind, labels in listed.items() if labels)]

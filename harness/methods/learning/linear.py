@@ -29,8 +29,8 @@ class Linear:
         varying = [
             (y - y.mean()) / u for y, u in zip(series, self.units.values(), strict=True) if u
         ]
-        lengths = np.array([*map(len, varying)])
-        longest = min(self.lags, _MOST_WIDTH - horizon, lengths.max(initial=0))
+        lengths = np.array([*map(len, varying)], np.int64)
+        longest = min(self.lags, _MOST_WIDTH - horizon, int(lengths.max(initial=0)))
         enough = (
             lags
             for lags in range(longest, 0, -1)
