@@ -17,10 +17,11 @@ from harness.runs import future, ordinary, preparing
 from harness.runs.preparing import as_list
 from harness.runs.results import Names, Run, as_columns
 from harness.runs.update import Mode
-from harness.suites import combined, command, finding
-from harness.suites.folder import MANIFEST as SUITE_MANIFEST
-from harness.suites.results import SuiteRun
+from harness.suites import finding
 from harness.workspace.finding import MethodSpec, Workspace
+lazy from harness.suites import combined, command
+lazy from harness.suites.folder import MANIFEST as SUITE_MANIFEST
+lazy from harness.suites.results import SuiteRun
 
 
 def load(folder: str | os.PathLike[str]) -> Any:

@@ -62,8 +62,8 @@ def writing(path: Path) -> Iterator[None]:
         raise HarnessError(f"Cannot write {path}: {error}. Choose another --out.") from error
 
 
-def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as temporary:
+def write_json(path: Path, content: Any, durable: bool = True) -> None:
+    with replacing(path, durable) as temporary:
         temporary.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 

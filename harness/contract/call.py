@@ -1,6 +1,7 @@
 """The one place that calls a method: for a run, for `harness.forecast` and for a wrapper."""
 
 import copy
+import functools
 import itertools
 import random
 import sys
@@ -13,7 +14,7 @@ import numpy as np
 
 from harness.arrays import Floats, Ints
 from harness.contract import checks, gaps, seasons
-from harness.contract.forecast import Forecast
+from harness.contract.forecast import Forecast, Forecasts
 from harness.contract.inputs import Covariates, Members
 from harness.contract.method import Method, stream_seed
 from harness.contract.request import Fitted, Request
@@ -41,6 +42,27 @@ def call(method: Method, request: Request) -> Generator[Forecast | BaseException
             except BaseException as error:
                 result = error
             yield result
+
+
+def call_at_once(method: Method, request: Request, found: Forecasts) -> bool:
+    """Fill `found` for an instant built-in, which would take less time than `call` does around it.
+
+    Returns False if any series needs more care, or any forecast is invalid.
+    """
+    has_gaps = not method.missing and any(request.has_gaps)
+    if not method.instant or request.slots or has_gaps:
+        return False
+    function = functools.partial(method.function, quantiles=request.levels, **method.params)
+    points, quantiles = found.values[:, :, 0], found.values[:, :, 1:]
+    for row, i in enumerate(request.targets):
+        result = function(request.histories[i], request.horizon, request.period)
+        if type(result) is not Forecast:
+            points[row] = result
+            continue
+        points[row], found.notes[row] = result.point, result.model
+        if result.quantiles is not None:
+            quantiles[row] = result.quantiles
+    return bool(np.isfinite(found.values).all())
 
 
 def forecast_one(method: Method, request: Request) -> Forecast:

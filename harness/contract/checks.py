@@ -57,22 +57,22 @@ def rows_of(result: Any, rows: int, horizon: int, levels: int, name: str) -> lis
 
 
 def _checked_quantiles(given: Any, horizon: int, levels: int, name: str) -> Floats:
-    quantiles = _as_floats(given, horizon, name)
+    is_ready = type(given) is np.ndarray and given.dtype == np.float64
+    quantiles = given if is_ready else _as_floats(given, horizon, name)
     if quantiles.shape != (horizon, levels):
         raise InvalidForecast(
             f"{name} returned quantiles of shape {quantiles.shape}; expected "
             f"({horizon}, {levels}): a row per step and a column per level."
         )
-    with np.errstate(invalid="ignore"):
-        faults = {"not finite": ~np.isfinite(quantiles), "crossing": np.diff(quantiles, axis=1) < 0}
-    for fault, cells in faults.items():
-        if cells.any():
-            step = cells.any(axis=1).argmax() + 1
-            raise InvalidForecast(
-                f"{name} returned quantiles that are {fault} at step {step}. "
-                "They must be finite, and must not fall as the level rises."
-            )
-    return quantiles
+    if is_complete(quantiles) and 1 not in (quantiles[:, 1:] < quantiles[:, :-1]).tobytes():
+        return quantiles
+    fault, cells = "not finite", ~np.isfinite(quantiles)
+    if not cells.any():
+        fault, cells = "crossing", quantiles[:, 1:] < quantiles[:, :-1]
+    raise InvalidForecast(
+        f"{name} returned quantiles that are {fault} at step {cells.any(axis=1).argmax() + 1}. "
+        "They must be finite, and must not fall as the level rises."
+    )
 
 
 def _as_floats(result: Any, count: int, name: str) -> Floats:

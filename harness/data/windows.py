@@ -12,7 +12,7 @@ from harness.arrays import Bools, Floats, Ints
 from harness.data.panel import Group, Panel, gather, offsets_of
 
 # Vectorised work takes this many values at a time, so its temporaries stay in the cache.
-_BLOCK_VALUES = 1 << 19
+BLOCK_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Windows:
     def blocks(self) -> Iterator[tuple[Group, slice]]:
         """Yield each group's rows in blocks whose test parts fit in the cache."""
         for group, rows in self.by_group():
-            size = max(_BLOCK_VALUES // max(group.horizon * (1 + len(self.levels)), 1), 1)
+            size = max(BLOCK_VALUES // max(group.horizon * (1 + len(self.levels)), 1), 1)
             for start in range(rows.start, rows.stop, size):
                 yield group, slice(start, min(start + size, rows.stop))
 

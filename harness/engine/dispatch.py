@@ -176,11 +176,8 @@ class Job:
         return status
 
     def _feed(self, methods: Sequence[Method]) -> Steps[None]:
-        try:
-            yield from self._train(methods)
-            yield from self._forecast(methods)
-        finally:
-            self.store.parts.flush()
+        yield from self._train(methods)
+        yield from self._forecast(methods)
 
     def _forecast(self, methods: Sequence[Method]) -> Steps[None]:
         planner, failures = Planner(self.windows, methods, self.status, self.schedule), 0

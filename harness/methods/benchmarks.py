@@ -1,19 +1,35 @@
 """The benchmarks that fit nothing. Their quantiles are normal, as in R's forecast package."""
 
+import functools
+import math
+
 import numpy as np
 
-from harness.arrays import Floats
+from harness.arrays import Floats, Ints
 from harness.contract.forecast import Forecast, simplified
-from harness.contract.inputs import NO_LEVELS
+from harness.contract.inputs import NO_LEVELS, is_complete
 from harness.contract.parameters import PositiveInt
 from harness.contract.registry import built_in
 from harness.methods.common import intervals, seasonality
 
 
-def _walk_variances(y: Floats, horizon: int, lag: int) -> Floats:
-    """Return the forecast variances of a random walk that moves in steps of `lag`."""
+def _walk_quantiles(point: Floats, y: Floats, lag: int, levels: Floats) -> Floats:
+    """Those of a random walk that moves in steps of `lag`."""
     changes = y[lag:] - y[:-lag] if len(y) > lag else y - y.mean()
-    return (np.arange(horizon) // lag + 1) * (np.einsum("i,i", changes, changes) / len(changes))
+    changes *= changes
+    spread = math.sqrt(np.add.reduce(changes) / len(changes))
+    return point[:, None] + spread * _unit_walk(len(point), lag, levels.tobytes())
+
+
+@functools.lru_cache(maxsize=8)
+def _unit_walk(horizon: int, lag: int, levels: bytes) -> Floats:
+    variances = (np.arange(horizon) // lag + 1).astype(np.float64)
+    return intervals.normal(np.zeros(horizon), variances, np.frombuffer(levels))
+
+
+@functools.lru_cache(maxsize=8)
+def _last_cycle(horizon: int, period: int) -> Ints:
+    return np.arange(horizon) % period - period
 
 
 @built_in(instant=True)
@@ -22,7 +38,7 @@ def naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -
     point = y[-1:].repeat(horizon)
     if not len(quantiles):
         return point
-    return Forecast(point, intervals.normal(point, _walk_variances(y, horizon, 1), quantiles))
+    return Forecast(point, _walk_quantiles(point, y, 1, quantiles))
 
 
 @built_in(instant=True)
@@ -31,12 +47,10 @@ def seasonal_naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_
     model = None
     if len(y) < period:
         period, model = 1, simplified("naive", "under one cycle")
-    point = y[-period:].take(np.arange(horizon), mode="wrap")
+    point = y[_last_cycle(horizon, period)]
     if not len(quantiles):
         return Forecast(point, None, model)
-    return Forecast(
-        point, intervals.normal(point, _walk_variances(y, horizon, period), quantiles), model
-    )
+    return Forecast(point, _walk_quantiles(point, y, period, quantiles), model)
 
 
 @built_in(missing=True, instant=True)
@@ -56,7 +70,8 @@ def benchmark_naive(
     zero. Without `spread`, every quantile is the point forecast.
     """
     period = season or period
-    if (gaps := np.isnan(y)).any():
+    if not is_complete(y):
+        gaps = np.isnan(y)
         latest = np.maximum.accumulate(np.where(gaps, gaps.argmin(), np.arange(len(y))))
         y = y[latest]
         if pad_with_zeros:
@@ -106,5 +121,5 @@ def naive2(
     adjusted = seasonality.classical(y, horizon, period)
     point, spread = adjusted.values[-1:].repeat(horizon), None
     if len(quantiles):
-        spread = intervals.normal(point, _walk_variances(adjusted.values, horizon, 1), quantiles)
+        spread = _walk_quantiles(point, adjusted.values, 1, quantiles)
     return adjusted.restore(point, spread)

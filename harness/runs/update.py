@@ -145,6 +145,8 @@ def update(
             "What was finished is stored: to go on, add --resume, in place of any --overwrite."
         )
         raise
+    finally:
+        store.parts.flush()
     asked = *wanted, *(entry.label for entry in entries)
     return Outcome(new, scores, not any(records[label].failures for label in asked))
 

@@ -174,13 +174,15 @@ def mape(actual: Floats, forecast: Floats) -> Floats:
 @built_in()
 def mae(actual: Floats, forecast: Floats) -> Floats:
     """Mean absolute error."""
-    return mean_over_steps(np.abs(actual - forecast), actual)
+    errors = actual - forecast
+    return mean_over_steps(np.abs(errors, out=errors), actual)
 
 
 @built_in(optional=True)
 def mse(actual: Floats, forecast: Floats) -> Floats:
     """Mean squared error."""
-    return mean_over_steps(np.square(actual - forecast), actual)
+    errors = actual - forecast
+    return mean_over_steps(np.square(errors, out=errors), actual)
 
 
 @built_in()

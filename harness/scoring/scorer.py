@@ -1,5 +1,6 @@
 """Applying metrics to all of a method's forecasts."""
 
+import itertools
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
@@ -10,7 +11,7 @@ import numpy as np
 
 from harness.arrays import Bools, Floats, Ints
 from harness.data.panel import Group
-from harness.data.windows import Windows
+from harness.data.windows import BLOCK_VALUES, Windows
 from harness.errors import HarnessError
 from harness.scoring.conventions import as_scored
 from harness.scoring.metrics import Metric
@@ -51,9 +52,11 @@ class Scorer:
     def condense(self, rows: Ints, values: Floats) -> Floats:
         """For a run that keeps scores only: some windows' scores, in place of their steps."""
         scores = np.empty((len(rows), len(self.metrics), 1))
-        codes = self.windows.group_codes[rows]
-        for own in np.split(np.arange(len(rows)), 1 + np.flatnonzero(np.diff(codes))):
-            found = self._of_rows(rows[own], values[own[0] : own[-1] + 1], None)
+        size = max(BLOCK_VALUES // values[0].size, 1)
+        edges = {*range(0, len(rows), size), len(rows)}
+        edges |= {*(1 + np.flatnonzero(np.diff(self.windows.group_codes[rows]))).tolist()}
+        for own in itertools.starmap(slice, itertools.pairwise(sorted(edges))):
+            found = self._of_rows(rows[own], values[own], None)
             scores[own, :, 0] = np.transpose([found[metric.name] for metric in self.metrics])
         return scores
 

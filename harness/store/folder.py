@@ -7,6 +7,7 @@ next holds the lock moves what is still in there into place.
 import json
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -107,11 +108,11 @@ class Folder:
     def commit(self, manifest: Manifest, remove: list[str], finished: list[str] | None) -> None:
         """Make the staged files current, and delete the `finished` methods' parts (None: all)."""
         staged = self.work / "staged"
-        for file in staged.rglob("*.parquet"):
-            sync(file)
         remove = [name for name in remove if not (staged / name).exists()]
-        write_json(staged / ".plan", {"remove": remove, "finished": finished})
-        write_json(staged / MANIFEST, manifest.as_json())
+        write_json(staged / ".plan", {"remove": remove, "finished": finished}, durable=False)
+        write_json(staged / MANIFEST, manifest.as_json(), durable=False)
+        with ThreadPoolExecutor(8) as threads:  # A disk commits them together.
+            list(threads.map(sync, filter(Path.is_file, staged.rglob("*"))))
         staged.rename(self._ready)
         self._move_in()
         shutil.rmtree(self.path / ".members", ignore_errors=True)  # a cache that 0.2.0 kept

@@ -4,7 +4,7 @@ import json
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -69,9 +69,12 @@ class Parts:
         if now > self._flushed + wait or self._n_waiting > _MOST_WAITING:
             self.flush()
 
-    def flush(self) -> None:
+    def flush(self, needless: Collection[str] = ()) -> None:
+        """Write what is waiting, except that of methods whose parts are about to be removed."""
         while self._waiting:
             (label, _), parts = self._waiting.popitem()
+            if label in needless:
+                continue
             forecasts = Forecasts.join([part.forecasts for part in parts])
             part = Part(np.concatenate([part.keys for part in parts]), forecasts, True)
             self._number += 1
@@ -89,6 +92,9 @@ class Parts:
             except OSError, pa.ArrowInvalid:
                 if int(path.stem) > self._last_old:
                     raise
+        for (own, _), parts in list(self._waiting.items()):
+            if own == label:
+                yield from parts
 
     def _home(self, label: str) -> Path:
         return self._folder / file_name(label)

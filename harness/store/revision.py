@@ -51,6 +51,7 @@ class Revision:
         needless = parts.records.keys() - unfinished.keys() - members
         current = {record.file for record in records.values()}
         remove = [old.file for old in self._store.finished.values() if old.file not in current]
+        parts.flush(needless)
         self._folder.commit(self.manifest, remove, finished=sorted(map(file_name, needless)))
         for label in (done & members).intersection(self._store.unfinished()):
             parts.save(replace(parts.records[label], entered=False))

@@ -14,7 +14,7 @@ import numpy as np
 
 from harness import loading
 from harness.arrays import Ints
-from harness.contract.call import call, own_traceback, train
+from harness.contract.call import call, call_at_once, own_traceback, train
 from harness.contract.checks import InvalidForecast
 from harness.contract.forecast import Forecast, Forecasts, Status
 from harness.contract.inputs import Members
@@ -93,6 +93,8 @@ def forecast_some(
     request = chunk.request._replace(targets=wanted, members=chunk.members.get(method.label))
     request.levels.flags.writeable = False
     deadline = time.monotonic() + (np.inf if method.panel else seconds)
+    with np.errstate(all="ignore"):
+        is_done = call_at_once(method, request, found)
     # The methods of one file may share what one of them has read, as through a cached loader.
     shared = getattr(method.scope, "files_read", {})
     fitted: list[bytes] = []
@@ -105,7 +107,7 @@ def forecast_some(
         chdir(Path.cwd()),
         closing(_results(method, request, chunk, fitted)) as results,
     ):
-        for i in range(len(targets)):
+        for i in range(0 if is_done else len(targets)):
             now = marker[SINCE] = time.monotonic()
             if now > deadline and i:
                 found = found[:i]
@@ -122,6 +124,7 @@ def forecast_some(
                 raise stop
             else:
                 found.status[i], found.notes[i] = _describe(result)
+                found.values[i] = np.nan
         marker[POSITION] = IDLE
     found.cpu_seconds[:] = (_cpu_seconds() - cpu_before) / len(found)
     shared |= files_read

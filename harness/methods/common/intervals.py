@@ -13,12 +13,7 @@ _MAX_SHOCKS = 10_000_000
 
 def deviates(levels: Floats) -> Floats:
     """Return the quantiles of the standard normal distribution."""
-    return _deviates(*levels.tolist()).copy()
-
-
-@functools.lru_cache(maxsize=8)
-def _deviates(*levels: float) -> Floats:
-    return np.array([*map(NormalDist().inv_cdf, levels)])
+    return np.array([*map(NormalDist().inv_cdf, levels.tolist())])
 
 
 def normal(point: Floats, variances: Floats, levels: Floats) -> Floats:
