@@ -10,6 +10,7 @@ from harness.contract.parameters import PositiveFloat, PositiveInt
 from harness.contract.registry import built_in
 
 _MIN_ROWS = 5  # for each weight
+_KEPT_ROWS = 0.5  # More lags leave fewer rows, and those only of the longest series.
 _MOST_WIDTH = 4096  # of the lags and the horizon together; the work grows with its square
 
 
@@ -18,10 +19,11 @@ class Linear:
     """One linear map for all series, from the last `lags` values to every step, as in NLinear.
 
     Inputs and outputs are differences from the last value, in each series' standard deviations.
-    Short series get fewer lags. `penalty` is a ridge penalty, relative to an input's mean square.
+    Short series get fewer lags. A ridge penalty pulls towards the last value. It counts as
+    `penalty` rows for each lag, so it matters only where there are few rows.
     """
 
-    def __init__(self, lags: PositiveInt = 336, penalty: PositiveFloat = 1e-3) -> None:
+    def __init__(self, lags: PositiveInt = 336, penalty: PositiveFloat = 10.0) -> None:
         self.lags, self.penalty = lags, penalty
 
     def fit(self, series: Sequence[Floats], horizon: int, period: int, ids: Sequence[str]) -> None:
@@ -31,10 +33,14 @@ class Linear:
         ]
         lengths = np.array([*map(len, varying)], np.int64)
         longest = min(self.lags, _MOST_WIDTH - horizon, int(lengths.max(initial=0)))
+
+        def rows(lags: int) -> int:
+            return int((lengths - lags - horizon + 1).clip(0).sum())
+
         enough = (
             lags
             for lags in range(longest, 0, -1)
-            if (lengths - lags - horizon + 1).clip(0).sum() >= _MIN_ROWS * lags
+            if rows(lags) >= max(_MIN_ROWS * lags, _KEPT_ROWS * rows(1))
         )
         self.weights = None
         if lags := next(enough, 0):
@@ -96,6 +102,7 @@ def _products(series: Sequence[Floats], lags: int, horizon: int) -> Floats:
 
 def _solve(products: Floats, penalty: float) -> Floats:
     lags = len(products)
-    ridge = np.full(lags, penalty * max(products.diagonal()[:-1].sum(), 1e-9) / max(lags - 1, 1))
+    *squares, rows = products.diagonal()
+    ridge = np.full(lags, penalty * max(sum(squares) / rows, 1e-9))
     ridge[-1] = 0
     return np.linalg.solve(products[:, :lags] + np.diag(ridge), products[:, lags:])
