@@ -59,7 +59,7 @@ class Predictor:
         fill = LastValueImputation()
         for batch in batched(entries, BATCH):  # noqa: B911 (Python 3.12 has no `strict`)
             targets = [entry["target"] for entry in batch]
-            values = np.concatenate([fill(y) if np.isnan(y).any() else y for y in targets])
+            values = np.concatenate([fill(y.copy()) if np.isnan(y).any() else y for y in targets])
             ids = np.repeat(np.arange(len(batch)), [len(y) for y in targets])
             frame = pd.DataFrame({"unique_id": ids, "y": values})
             forecasts = forecast(frame, self.horizon, self.period, intervals=True)

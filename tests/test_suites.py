@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import time
 from dataclasses import replace
@@ -13,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import FIXTURES, board, command, long_frame, panel_of, toy, toy_series, write
+from helpers import FIXTURES, ROOT, board, command, long_frame, panel_of, toy, toy_series, write
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import stats
@@ -192,6 +193,13 @@ def test_tasks_share_one_queue():
     (place := Path("met").absolute()).mkdir()
     data = [replace(panel_of(("g", 2, 1, toy_series(1, 1, i))), name=f"set{i}") for i in (0, 1)]
     assert harness.run(data, meeting, workers=2, quiet=True).ok
+
+
+def test_the_manuals_own_suite_runs():
+    page = (ROOT / "docs/suites.md").read_text(encoding="utf-8")
+    write("datasets/mine.toml", re.search("```toml\n(.*?)```", page, re.DOTALL)[1])
+    table = harness.run("mine", "drift", limit=5, **HERE).table("domain")
+    assert table.groupby("domain").relative_wql.count().to_dict() == {"Industry": 2, "Tourism": 2}
 
 
 def test_a_stored_suite_opens():

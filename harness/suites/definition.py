@@ -53,8 +53,9 @@ class Task:
     frequency: str | None = None
     term: str | None = None
     checked: bool = False
-    # Only fev's submission file needs these two.
+    # Only fev's submission file needs these.
     static: str = ""
+    num_forecasts: PositiveInt | None = None
     stands_for: str | None = None
 
 

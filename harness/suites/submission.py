@@ -37,7 +37,6 @@ def for_fev(task: Task, row: dict[str, Any], run: Snapshot, rules: Rules) -> dic
         for name in sorted(rules.metrics[1:])
     ]
     cutoff = f"{task.first_cutoff}T00:00:00" if task.first_cutoff else -horizon * count - task.back
-    left_out = run.manifest.data.left_out
     return {
         "model_name": row["method"],
         "dataset_path": task.stands_for or task.hub,
@@ -63,10 +62,7 @@ def for_fev(task: Task, row: dict[str, Any], run: Snapshot, rules: Rules) -> dic
         "test_error": row[lead],
         "training_time_s": record.fit_seconds("all"),
         "inference_time_s": sum(record.cpu_seconds.values()),
-        # fev counts the windows that have no observed value on one side too.
-        "num_forecasts": len(run.windows(values=False))
-        + sum(n for why, n in left_out.items() if why.startswith("no observed"))
-        + len(_unforecast(run)),
+        "num_forecasts": task.num_forecasts,
         "trained_on_this_dataset": False,
         "fev_version": "0.10.0",  # whose layout this is
         **{name.upper(): row[name] for name in rules.metrics},
@@ -76,7 +72,8 @@ def for_fev(task: Task, row: dict[str, Any], run: Snapshot, rules: Rules) -> dic
 def for_gift_eval(task: Task, row: dict[str, Any], run: Snapshot, rules: Rules) -> dict[str, Any]:
     """A row of all_results.csv. Each metric is a mean over the points at which it is defined."""
     windows, levels = run.windows(values=True), list(rules.quantiles)
-    given, blind = run.values(row["method"], windows), actuals_of(_unforecast(run))
+    unforecast = split(replace(windows.panel, has_split=True), run.manifest.protocol).unforecast
+    given, blind = run.values(row["method"], windows), actuals_of(unforecast)
     scored = as_scored(given, levels, rules.conventions)
     y = np.vstack([actuals_of(windows), blind])
     mean, median = (np.vstack([each[:, :, 0], np.zeros_like(blind)]) for each in (given, scored))
@@ -105,11 +102,6 @@ def for_gift_eval(task: Task, row: dict[str, Any], run: Snapshot, rules: Rules) 
         "domain": task.domain,
         "num_variates": max(len(windows.panel.categories.drop_null().unique()), 1),
     }
-
-
-def _unforecast(run: Snapshot) -> Any:
-    panel = replace(run.windows(values=True).panel, has_split=True)
-    return split(panel, run.manifest.protocol).unforecast
 
 
 def _mean(terms: Floats) -> float:
