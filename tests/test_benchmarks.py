@@ -35,7 +35,7 @@ def their_leaderboard(name):
 def ties_in(scores):
     """How far a mean rank can move if ties are broken.
 
-    We have eight digits of each score, and the expected ranks come from all of them.
+    We have eight digits of each score. The expected ranks break some ties that we see.
     """
     return (scores.rank(axis=1, method="max") - scores.rank(axis=1)).mean()
 

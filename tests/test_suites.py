@@ -122,7 +122,7 @@ def test_methods_and_tasks_accumulate_until_they_are_dropped_or_overwritten():
     assert counts(harness.load("run")) == {"drift": 2, "mean": 2, "seasonal_naive": 4}
     assert counts(harness.run(several(), drop="drift", **options)) == {
         "mean": 2,
-        "seasonal_naive": 6,
+        "seasonal_naive": 4,
     }
     with pytest.raises(HarnessError, match="validate is the default there and True here"):
         harness.run(several(), "mean", validate=True, **options)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 lazy import pandas as pd
 
 from harness.data import sources
@@ -27,8 +28,8 @@ from harness.suites.results import SuiteRun
 from harness.suites.running import Order, Work
 from harness.workspace.finding import Workspace
 
-# The protocol's options that leave a suite's own windows as they are, or mark its table.
-_FOR_ANY_SUITE = ("validate", "limit", "window", "refit", "train_on", "scores_only")
+# The protocol's options that leave a suite's own windows and baseline alone, or mark its table.
+_FOR_ANY_SUITE = ("validate", "limit", "refit", "train_on", "scores_only")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Choices:
     on_failure: str | None = None
     batch_size: int | None = None
     out: str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.out, str | os.PathLike | None):
+            raise HarnessError(f"out must be the path of a folder; got {self.out!r}.")
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,7 @@ class Wish:
             return [self.protocol.seed]
         if self.protocol.seed:
             raise HarnessError("Give --seed or --seeds, and not both.")
+        given = given.tolist() if isinstance(given, np.ndarray) else given
         parts = given.split(",") if isinstance(given, str) else as_list(given) or [given]
         numbers = (int(p) if isinstance(p, str) and p.strip().isdecimal() else p for p in parts)
         return sorted({whole_number("Each seed", number, least=0) for number in numbers})
@@ -98,6 +104,18 @@ class Wish:
             return Path(self.choices.out).expanduser()
         name = self.experiment.path.stem if self.experiment else self.suite.name
         return preparing.default_folder(name, {k: v for k, v in options.items() if k in self.typed})
+
+    def continuing(self, home: SuiteFolder, only_stored: bool) -> Wish:
+        """With the published rows that the folder has, and perhaps only its tasks and seeds."""
+        choices, about = self.choices, home.read()
+        if about and about.published and self.suite.published and not choices.published:
+            choices = replace(choices, published=about.rivals or True)
+        if only_stored and about and (rows := home.table(folder.TASKS)) is not None:
+            stored = {*rows.task} & {task.name for task in self.suite.select(choices.tasks)}
+            choices = replace(choices, tasks=sorted(stored) or choices.tasks)
+            if choices.seeds is None and not self.protocol.seed:
+                choices = replace(choices, seeds=rows.seed.dropna().unique().tolist())
+        return replace(self, choices=choices)
 
     def check(self) -> None:
         suite, given = self.suite, self.given()
@@ -125,10 +143,15 @@ def run(
     wish: Wish, methods: Any, resources: Resources, progress: SuiteProgress, mode: Mode
 ) -> SuiteRun:
     wish.check()
+    protocol, elsewhere = preparing.training_data(wish.protocol, wish.reading)
+    options = wish.given() | ({"train_on": protocol.train_on} if elsewhere else {})
+    home = SuiteFolder(wish.folder(options))
+    if not (mode.overwrite or wish.experiment):
+        wish = wish.continuing(home, only_stored=mode.is_only_dropping and methods is None)
     suite, choices, tasks, seeds = wish.suite, wish.choices, wish.tasks(), wish.seeds()
     rules, rivals = suite.rules, () if choices.published is True else choices.published
     protocol = replace(
-        wish.protocol,
+        protocol,
         quantiles=rules.quantiles or wish.protocol.quantiles,
         scores_only=rules.scores_only or wish.protocol.scores_only,
     )
@@ -147,14 +170,12 @@ def run(
         suite = replace(suite, rules=(rules := replace(rules, metrics=metrics)))
     behind = leaderboard.metrics_behind(columns := pooling.run_columns(rules))
     pooling.check_losses(columns, {name: workspace.metric(name).best for name in behind})
-    protocol, elsewhere = preparing.training_data(protocol, wish.reading)
     order = Order(
         suite, tasks, rows, seeds, protocol, workspace, elsewhere, choices.on_failure, mode
     )
-    options = wish.given() | ({"train_on": protocol.train_on} if elsewhere else {})
     about = About(suite.name, rules, suite.is_list, options, len(suite.tasks), spec)
+    about.rivals = as_columns(rivals)
     about.runs = [folder.run_name(task.name, seed) for task, seed in order.runs()]
-    home = SuiteFolder(wish.folder(options))
 
     with (
         preparing.stopping_cleanly(home.home),
@@ -165,7 +186,7 @@ def run(
         work.check()
         home.begin(about, mode.overwrite)
         work.complete()
-        result = _store(home, about, work, theirs)
+        result = _store(home, about, work, theirs, only_these=bool(wish.experiment))
     result.ok = work.ok and not workspace.broken
     return result
 
@@ -190,8 +211,13 @@ def _rows(wish: Wish, methods: Any, workspace: Workspace, only_dropping: bool) -
     return [row._replace(candidates=preparing.batched(row.candidates, size)) for row in rows]
 
 
-def _store(home: SuiteFolder, about: About, work: Work, theirs: pd.DataFrame | None) -> SuiteRun:
-    """Rows of the tasks and seeds that this command did not touch stay as they were."""
+def _store(
+    home: SuiteFolder, about: About, work: Work, theirs: pd.DataFrame | None, only_these: bool
+) -> SuiteRun:
+    """Rows of the tasks and seeds that this command did not touch stay as they were.
+
+    With `only_these`, the tables leave out the methods that the command did not name.
+    """
     order = work.order
     names = [task.name for task in order.tasks]
     ours = records.as_frame(records.for_every_seed(work.scores, order.seeds), about.rules)
@@ -203,16 +229,24 @@ def _store(home: SuiteFolder, about: About, work: Work, theirs: pd.DataFrame | N
         old = old[[key not in ran for key in zip(old.task, old.seed, strict=True)]]
         ours = pd.concat([ours, old]).drop_duplicates(["task", "method", "seed"])
     declared = {task.name: i for i, task in enumerate(order.suite.tasks)}
+    if not about.is_list:
+        ours = ours[ours.task.isin(declared)]
+    elif others := {*ours.task} - {*declared}:
+        about.name = finding.joined([*dict.fromkeys(name.split("/")[0] for name in ours.task)])
+        about.n_tasks += len(others)
+    if only_these:
+        ours = ours[ours.method.isin([about.rules.baseline, *(row.label for row in order.rows)])]
     ours = ours.assign(_at=ours.task.map(declared)).sort_values(["_at", "task", "method", "seed"])
     ours = records.as_frame(ours.drop(columns="_at").reset_index(drop=True), about.rules)
-    about.n_tasks = max(about.n_tasks, ours.task.nunique())
 
     tuning = pd.DataFrame(work.trials) if work.trials else None
     if (old := home.table(folder.TUNING)) is not None:
         renewed = {row.label for row in order.rows} | work.dropped
         tuning = pd.concat([tuning, old[~(old.method.isin(renewed) & old.task.isin(names))]])
     if tuning is not None:
+        tuning = tuning[tuning.method.isin(ours.method) & tuning.task.isin(ours.task)]
         tuning = tuning.sort_values(["task", "method"], kind="stable", ignore_index=True)
+        ours = records.as_chosen(ours, tuning)
     if theirs is not None:
         theirs = theirs[theirs.task.isin(ours.task)]
     whole = SuiteRun(home, about, ours, tuning, theirs)

@@ -4,6 +4,7 @@ import fnmatch
 import tomllib
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,7 @@ from harness.data import readers
 from harness.data.catalogue import SUITES
 from harness.data.readers.options import Reading
 from harness.errors import HarnessError, unknown
+from harness.runs.preparing import as_list
 from harness.scoring.conventions import CONVENTIONS
 
 type Size = Annotated[float, Rule(lambda v: 0 < v < 1 or v == int(v) > 0, "a count, or a share")]
@@ -119,7 +121,7 @@ def matching(names: Sequence[str], patterns: str | Sequence[str] | None) -> list
     if isinstance(patterns, str):
         patterns = [patterns] if patterns in names else patterns.split(",")
     found: set[str] = set()
-    for pattern in (str(each).strip() for each in patterns or [""]):
+    for pattern in (str(each).strip() for each in as_list(patterns) or [""]):
         forms = pattern.lower(), f"{pattern.lower()}/*"
         fits = {
             n for n in names if n == pattern or any(fnmatch.fnmatch(n.lower(), f) for f in forms)
@@ -197,6 +199,14 @@ def _task(name: str, shared: dict[str, Any], own: Any, folder: Path) -> Task:
     options = [each.name for each in fields(Reading) if isinstance(own, dict) and each.name in own]
     reading = {key: own.pop(key) for key in options}
     Reading.of(reading)
+    if isinstance(own, dict) and "first_cutoff" in own:
+        own["first_cutoff"] = text = str(own["first_cutoff"])
+        try:
+            datetime.fromisoformat(text)
+        except ValueError:
+            raise HarnessError(
+                f"In task {name}, first_cutoff must be a date such as 2014-06-01; got {text}."
+            ) from None
     task = from_table(Task, own, f"task {name}", name=name, reading=reading)
     if sum(map(bool, (task.data, task.path, task.url))) != 1 or (task.hub and not task.path):
         raise HarnessError(f"Task {name} needs one of data, path and url. A hub goes with a path.")

@@ -52,12 +52,28 @@ def suite_of(data: Sequence[Any], reading: dict[str, Any]) -> Suite:
     if reading and all(map(sources.is_named, data)):
         sources.load(data[0], reading)  # which refuses those that cannot apply
     names = [_name(each) for each in data]
-    tasks = [task for each in data for task in _tasks(each, reading)]
+    own = _by_folder(data) if len(set(names)) < len(names) else [None] * len(data)
+    tasks = [task for pair in zip(data, own, strict=True) for task in _tasks(*pair, reading)]
     for name, count in Counter(task.name for task in tasks).items():
         if count > 1:
             raise HarnessError(f"Two tasks are named {name}. Name each once, or rename a file.")
-    name = "+".join(names) if len(names) < 5 else f"{names[0]}+{len(names) - 1}-more"
-    return Suite(name, tasks, Rules(clip=MOST_RELATIVE), is_list=True)
+    return Suite(joined(names), tasks, Rules(clip=MOST_RELATIVE), is_list=True)
+
+
+def joined(names: Sequence[str]) -> str:
+    return "+".join(names) if len(names) < 5 else f"{names[0]}+{len(names) - 1}-more"
+
+
+def _by_folder(data: Sequence[Any]) -> list[str | None]:
+    """Names for files that only their folders tell apart, such as ett1/W and ett2/W."""
+    paths = {
+        i: Path(each).expanduser().absolute()
+        for i, each in enumerate(data)
+        if isinstance(each, str | os.PathLike) and not sources.is_named(each)
+    }
+    common = os.path.commonpath([path.parent for path in paths.values()]) if paths else ""
+    names = {i: path.relative_to(common).with_suffix("").as_posix() for i, path in paths.items()}
+    return [names.get(i) for i in range(len(data))]
 
 
 def with_panels(tasks: Sequence[Task]) -> list[Task]:
@@ -70,7 +86,9 @@ def suitable_metrics(tasks: Sequence[Task], protocol: Protocol) -> list[str]:
     for task in tasks:
         with sources.naming_task(task.name):
             panel = replace(task.data, metrics=())
-            leading.add(default_metrics(split(panel, protocol).windows)[0][0])
+            leading.add(
+                default_metrics(split(panel, replace(protocol, targets=None)).windows)[0][0]
+            )
     columns = suiting_all(leading)
     return [*columns, "wql"] if protocol.quantiles else columns
 
@@ -83,13 +101,14 @@ def _name(data: Any) -> str:
     return str(data).lower() if str(data).lower() in catalogue.ENTRIES else Path(data).stem
 
 
-def _tasks(data: Any, reading: dict[str, Any]) -> list[Task]:
+def _tasks(data: Any, title: str | None, reading: dict[str, Any]) -> list[Task]:
     """A task for each group. A competition is only named here, because it may need a download."""
     if isinstance(data, str) and (entry := catalogue.ENTRIES.get(name := data.lower())):
         groups = [f"{name}/{part.group.name}" for part in entry[1]] if entry[1][1:] else [name]
         named = zip(groups, entry[1], strict=True)
         return [Task(each, data=each, frequency=part.group.name) for each, part in named]
     whole = sources.load(data, reading)
+    whole = replace(whole, name=title or whole.name)
     if len(whole.groups) == 1:
         return [Task(whole.name, data=whole)]
     names = [f"{whole.name}/{group.name}" for group in whole.groups]

@@ -34,6 +34,7 @@ class About:
     options: dict[str, Any] = field(default_factory=dict)  # of the protocol, where they were given
     n_tasks: int = 0  # that the suite declares
     published: Published | None = None  # if the table has them
+    rivals: list[str] = field(default_factory=list)  # the published models, if not all of them
     runs: list[str] = field(default_factory=list)  # every run folder inside
     # Only a table of separate runs has these.
     notes: list[str] = field(default_factory=list)
@@ -75,6 +76,12 @@ class SuiteFolder:
 
     def run(self, task: str, seed: int | None) -> Folder:
         return Folder(self.path / run_name(task, seed))
+
+    def seeds_of(self, task: str) -> list[Folder]:
+        """The task's test runs that are there."""
+        first = self.run(task, 0).path
+        pattern = re.compile(re.escape(first.name) + r"(-seed\d+)?")
+        return [Folder(p) for p in sorted(first.parent.glob("*")) if pattern.fullmatch(p.name)]
 
     def read(self) -> About | None:
         if not (file := self.path / MANIFEST).exists():

@@ -92,6 +92,21 @@ def for_every_seed(rows: list[Cells], seeds: Sequence[int]) -> list[Cells]:
     return [*rest, *(row | {"seed": seed} for row in fixed for seed in seeds)]
 
 
+def as_chosen(rows: pd.DataFrame, tuning: pd.DataFrame) -> pd.DataFrame:
+    """Without the seeds that ran with a setting which the latest tuning did not choose."""
+    chosen = rows[["task", "method"]].merge(tuning[tuning.chosen], how="left").setting.to_numpy()
+    return rows[pd.isna(chosen) | (rows.setting == chosen)].reset_index(drop=True)
+
+
+def with_grids(rows: pd.DataFrame, tuning: pd.DataFrame) -> pd.DataFrame:
+    """The settings that a method was tuned over count as a part of its code."""
+    if tuning.empty:
+        return rows
+    grids = tuning.groupby(["task", "method"], as_index=False).setting.agg(" ".join)
+    own = rows[["task", "method"]].merge(grids, how="left").setting.fillna("")
+    return rows.assign(code=rows.code + own.to_numpy())
+
+
 def with_versions(rows: pd.DataFrame, tuned: set[str], baseline: str) -> pd.DataFrame:
     """One label gets several rows of the leaderboard if different code made its forecasts."""
     versions: dict[str, dict[str, int]] = {}

@@ -1,6 +1,7 @@
 """A finished suite, as the Python interface presents it."""
 
 import os
+import warnings
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -159,7 +160,15 @@ class SuiteRun:
             raise HarnessError(
                 f"{method} failed on {some(failed.tolist())}. Fix it, and run again."
             )
+        versioned, tuned = records.with_grids(rows, self.tuning), set(self.tuning.method)
+        if records.with_versions(versioned, tuned, rules.baseline).method.nunique() > 1:
+            raise HarnessError(
+                f"Different code made the forecasts of {method}. Run it again on all tasks."
+            )
         declared = {task.name: task for task in definition.read(SUITES[about.name]).tasks}
+        if len(rows) < len(declared):
+            message = f"This submission has {len(rows)} of the {len(declared)} tasks."
+            warnings.warn(message, stacklevel=2)
         make = submission.for_fev if rules.submission == "fev" else submission.for_gift_eval
         each: Any = rows.to_dict("records")
         return pd.DataFrame(
@@ -196,6 +205,7 @@ class SuiteRun:
             about = replace(about, rules=replace(about.rules, metrics=chosen, ranked_by=None))
         if overrides:
             ours = self._without_last_batch(ours, about.rules, overrides)
+        ours = records.with_grids(ours, self.tuning)
         view = View.of(about, ours, set(self.tuning.method), self._theirs, overrides)
         return view.only(as_names(methods))
 

@@ -1,6 +1,7 @@
 """Running a suite: tuning first, and then a run for each task and seed, all in one queue."""
 
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,10 +15,12 @@ from harness.data.panel import Panel
 from harness.data.protocol import Protocol
 from harness.engine.progress import SuiteProgress, TaskProgress
 from harness.engine.session import Session, Steps
+from harness.errors import HarnessError
 from harness.runs import preparing
 from harness.runs.update import Command, Mode, protect, update
 from harness.scoring.scorer import Scorer
 from harness.store.folder import Folder
+from harness.store.manifest import Manifest
 from harness.store.parts import Parts
 from harness.suites import pooling, records, task_data
 from harness.suites.definition import Suite, Task
@@ -109,6 +112,10 @@ class Work:
             labels = (labels | {row.label for row in self.order.rows}) - {self._baseline.label}
             found = (find_label(text, sorted(labels), "method to drop:") for text in drop)
             self.dropped = set(found)
+        if overwrite and self.folder.read():
+            for task, seed in self.order.runs():
+                with _naming(task, seed):
+                    preparing.cut(*self._cut(task, seed), None)
         for folder in folders:
             if not resume and folder.parts.exists():
                 protect(folder, self.dropped | self._candidates_of(self.dropped))
@@ -132,7 +139,7 @@ class Work:
         tuned = [row for row in self.order.rows if row.tuned]
         found = yield from self._run(task, None, self._candidates)
         metric = self.order.suite.rules.metrics[0]
-        by_label = {row["method"]: row[metric] for row in found}
+        by_label = {row["method"]: np.nan if row["n_failed"] else row[metric] for row in found}
         for row in tuned:
             losses = np.array([by_label[_as_candidate(method)] for method in row.candidates])
             if np.isnan(losses).all():
@@ -163,9 +170,11 @@ class Work:
         baseline = self._baseline
         if task.baseline_season:
             baseline = baseline.with_params({"season": task.baseline_season})
-        with sources.naming_task(task.name if seed is not None else f"{task.name}, in tuning"):
+        with _naming(task, seed):
             panel, protocol = self._cut(task, seed)
             parts, empty = preparing.cut(panel, protocol, progress if suite.is_list else None)
+            if seed is not None and not folder.read_manifest():
+                _refuse_other_windows(self.folder.seeds_of(task.name), empty)
             columns = pooling.run_columns(rules)
             scoring, metrics = preparing.choose_scoring(
                 columns,
@@ -195,6 +204,24 @@ class Work:
         if protocol.validate and not order.suite.is_list:
             protocol = task_data.before_test(panel, replace(protocol, validate=False))
         return panel, task_data.before_test(panel, protocol) if seed is None else protocol
+
+
+def _naming(task: Task, seed: int | None) -> AbstractContextManager[None]:
+    return sources.naming_task(task.name if seed is not None else f"{task.name}, in tuning")
+
+
+def _refuse_other_windows(others: Sequence[Folder], wanted: Manifest) -> None:
+    """A task's score is a mean over seeds, so they may differ in nothing else."""
+    for folder in others:
+        if stored := folder.read_manifest():
+            protocol = replace(wanted.protocol, seed=stored.protocol.seed)
+            if found := stored.differences(
+                replace(wanted, protocol=protocol, scoring=stored.scoring)
+            ):
+                raise HarnessError(
+                    f"{folder.path} holds another run: {found[0]}. "
+                    "Choose another --out, or replace it with --overwrite."
+                )
 
 
 def _as_candidate(method: Method) -> str:

@@ -45,6 +45,8 @@ class Field:
             table = scores[metric] = np.full((*failed.shape, seeds.max() + 1), np.nan)
             table[*cells, seeds] = rows[metric].to_numpy(float)
             table[failed] = np.nan
+            if spec and (own := places.get((spec.in_place_of_leaked, PUBLISHED))) is not None:
+                table[:] = np.where(leaked[:, :, None], table[own], table)
             means, bases = over_seeds(table), np.full(failed.shape, np.nan)
             if (own := places.get((rules.baseline, OURS))) is not None:
                 bases[:] = means[own]
@@ -52,8 +54,6 @@ class Field:
                 bases[theirs] = means[own]
             rated[metric] = (bases > 0).any(axis=0)
             found = ratios[metric] = table / np.where(bases > 0, bases, np.nan)[:, :, None]
-            if spec and (own := places.get((spec.in_place_of_leaked, PUBLISHED))) is not None:
-                found[:] = np.where(leaked[:, :, None], found[own], found)
             if spec and spec.missing_as_baseline:
                 found[theirs[:, None] & np.isnan(found[:, :, 0]) & (bases > 0), 0] = 1
         methods, sources = map(list, zip(*places, strict=True))

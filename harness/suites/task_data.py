@@ -86,6 +86,10 @@ class Loader:
             panel = _standardised(panel, _count(task.train, panel))
         if task.test:
             origins, stride = _count(task.test, panel) - horizon + 1, 1
+            if origins < 1:
+                raise HarnessError(
+                    f"Its test part must have at least the horizon's {horizon} values."
+                )
         if task.first_cutoff:
             panel = _ending_after(panel, task.first_cutoff, origins or 1, stride or horizon)
         cuts: Any = {"origins": origins, "stride": stride, "min_history": task.min_history}

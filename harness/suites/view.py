@@ -173,7 +173,9 @@ def _about_methods(rows: pd.DataFrame, tuned: set[str], about: About) -> list[st
         if label in rules.versions:
             notes.append(f"{label} is the benchmark's own version, {rules.versions[label]}.")
         elif label not in tuned and own.setting.notna().any():
-            notes.append(f"{label} is {own.setting.iloc[0]}.")
+            setting = own.setting.iloc[0]
+            unlike = ", and not the benchmark's own version" if setting in rules.versions else ""
+            notes.append(f"{label} is {setting}{unlike}.")
         if len(failed := own[own.n_failed > 0]):
             effect = "It has no place" if failed.failed.any() else "Seasonal naive is scored there"
             tasks, first = failed.task.unique().tolist(), failed.iloc[0]
@@ -181,7 +183,11 @@ def _about_methods(rows: pd.DataFrame, tuned: set[str], about: About) -> list[st
                 f"{label} failed on series of {plural(len(tasks), 'task')} ({some(tasks)}). "
                 f"{effect}. First, {first.first_failure}"
             )
-    data = "the other data" if "train_on" in about.options else "each task's training part"
+    data = (
+        "the other data"
+        if "train_on" in about.options
+        else "all of a task's values before its test part"
+    )
     is_filled = "point_as_quantiles" in rules.conventions
     effect = "so the point forecast is scored as each" if is_filled else "so no scores of them"
     kinds = {

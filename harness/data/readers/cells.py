@@ -15,7 +15,7 @@ lazy import pandas as pd
 from harness.arrays import Ints
 from harness.data.readers import dates, text
 from harness.data.readers.grids import HEAD_ROWS
-from harness.errors import HarnessError
+from harness.errors import HarnessError, some
 
 BATCH_ROWS = 1 << 19
 
@@ -45,6 +45,8 @@ def read(data: Any, sheet: str | None = None) -> Cells:
         # A folder that Hugging Face's `datasets` saved may hold its cache beside the shards.
         shards = [file for file in arrow if not file.name.startswith("cache-")] or arrow
         return Cells(_without_views(pa.concat_tables(map(_from_arrow, shards))))
+    if inner := sorted({file.parent.name for file in data.glob("*/*.arrow")}):
+        raise HarnessError(f"It holds several data sets. Name one of its folders: {some(inner)}.")
     if data.is_dir() or data.suffix.lower() in (".parquet", ".pq"):
         return _from_parquet(data)
     if data.suffix.lower() in (".xlsx", ".xlsm"):
