@@ -17,12 +17,14 @@ if TYPE_CHECKING:
         boosting,
         bootstrap,
         box_cox,
+        ces,
         classical,
         dotm,
         ets,
         jit,
         stl,
         switching,
+        tbats,
         theta,
     )
 
