@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -46,6 +47,12 @@ def python(source, stdin="", **environment):
     return done.stdout
 
 
+def copy_package(folder):
+    """Copy the package without its prebuilt kernels. `python -c` imports it from that folder."""
+    ignore = shutil.ignore_patterns("prebuilt")
+    return shutil.copytree(ROOT / "harness", folder / "harness", ignore=ignore)
+
+
 def assert_usual_forecasts(methods, prelude="", **environment):
     usual = [harness.forecast(method, Y, 6, 4) for method in methods]
     printed = python(prelude + FORECAST, json.dumps([Y.tolist(), methods]), **environment)
@@ -57,11 +64,13 @@ def test_disabling_the_jit_changes_no_forecast():
 
 
 def test_kernels_compile_from_an_empty_cache_under_numbas_debugging_settings(workspace):
+    copy_package(workspace)
     settings = {"NUMBA_DISABLE_JIT": "1", "NUMBA_BOUNDSCHECK": "1"}
     assert_usual_forecasts(["ets"], HARNESS_CACHE=str(workspace), **settings)
 
 
 def test_the_jit_can_be_disabled_after_numba_is_imported(workspace):
+    copy_package(workspace)
     prelude = "import numba, os; os.environ['NUMBA_DISABLE_JIT'] = '1'"
     assert_usual_forecasts(["naive2"], prelude, HARNESS_CACHE=str(workspace))
 
@@ -82,8 +91,7 @@ def test_the_jit_stays_disabled_for_the_users_own_functions():
 
 
 def test_an_edit_to_any_kernel_file_invalidates_the_cache(workspace):
-    # `python -c` looks in the current folder first, so it imports this copy.
-    shutil.copytree(ROOT / "harness", workspace / "harness")
+    copy_package(workspace)
     cache = str(workspace / "cache")
     assert "compiling" in python(EXTEND, HARNESS_CACHE=cache)
     assert "compiling" not in python(EXTEND, HARNESS_CACHE=cache)
@@ -93,6 +101,8 @@ def test_an_edit_to_any_kernel_file_invalidates_the_cache(workspace):
 
 
 def test_only_one_of_several_processes_compiles(workspace):
+    copy_package(workspace)
+
     def extend(_):
         return python(EXTEND, HARNESS_CACHE=str(workspace))
 
@@ -100,3 +110,53 @@ def test_only_one_of_several_processes_compiles(workspace):
         printed = list(pool.map(extend, range(3)))
     assert sum("compiling" in text for text in printed) == 1
     assert all(text.endswith("[4. 2. 1.]\n") for text in printed)
+
+
+def test_the_users_own_functions_keep_their_cache_settings(workspace):
+    (workspace / "mine.py").write_text("import numba\none = numba.njit(cache=True)(lambda: 1)\n")
+    settings = {"NUMBA_CACHE_LOCATOR_CLASSES": "InTreeCacheLocator", "HARNESS_CACHE": "cache"}
+    python(EXTEND + "import mine; mine.one()", **settings)
+    assert len(list(workspace.glob("__pycache__/mine.*.nbc"))) == 1
+    assert [file.name[:15] for file in workspace.glob("cache/**/*.nbc")] == ["autoregression."]
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Build a wheel with one small kernel module, and one that fails to compile."""
+    project = tmp_path_factory.mktemp("project")
+    kernels = copy_package(project) / "kernels"
+    for file in kernels.rglob("*.py"):
+        if file.parent != kernels or file.stem not in ("__init__", "jit", "autoregression"):
+            file.unlink()
+    (kernels / "broken.py").write_text(
+        "from harness.kernels.jit import kernel\nkernel('()')(lambda: undefined)\n"
+    )
+    for name in ("pyproject.toml", "setup.py", "README.md"):
+        shutil.copy(ROOT / name, project)
+    build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
+    python(f"import os; os.chdir({str(project)!r}); {build}")
+    with zipfile.ZipFile(next(project.glob("dist/*.whl"))) as archive:
+        yield archive
+
+
+def test_prebuilt_kernels_are_used_and_left_unchanged(wheel, workspace):
+    wheel.extractall(workspace)
+    before = {path: path.stat().st_mtime_ns for path in workspace.glob("**/prebuilt/**")}
+    assert python(EXTEND, HARNESS_CACHE="cache") == "loading\nready\n[4. 2. 1.]\n"
+    assert before == {path: path.stat().st_mtime_ns for path in workspace.glob("**/prebuilt/**")}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "open('harness/kernels/broken.py', 'w').close()",
+        "import numpy; numpy.__version__ += '1'",
+        "import sys; sys.version += ' '",
+        "import os; os.environ['NUMBA_CPU_NAME'] = 'generic'",
+    ],
+    ids=["source", "library", "python", "processor"],
+)
+def test_prebuilt_kernels_are_not_used_after_a_change(wheel, workspace, change):
+    wheel.extractall(workspace)
+    assert "compiling" in python(change + EXTEND, HARNESS_CACHE="cache")
+    assert python(change + EXTEND, HARNESS_CACHE="cache") == "loading\nready\n[4. 2. 1.]\n"

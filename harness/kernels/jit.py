@@ -2,26 +2,34 @@
 
 We set no fastmath flag. Those flags delete `isnan` tests, and they let rounding depend on the
 processor and on inlining. An optimiser can turn such a small difference into another forecast.
+
+`setup.py` compiles the kernels into the `prebuilt` folder. We copy from there into the user's
+cache and never write back, so a read-only install works.
 """
 
 import functools
 import hashlib
 import os
+import shutil
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
 import filelock
+import llvmlite
 import numba
-from numba.core import event
+import numpy as np
+from numba.core import caching, event
 from numba.extending import register_jitable
 
 from harness import loading
 from harness.errors import HarnessError
-from harness.files import cache_root
+from harness.files import cache_root, replacing
 
+_SOURCES = Path(__file__).parent
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _SETTINGS_LOCK = threading.Lock()
 
@@ -30,13 +38,14 @@ def kernel[F: Callable[..., Any]](signature: str) -> Callable[[F], F]:
     """Compile a function that Python calls, for one signature and once per machine."""
 
     def compile_or_load(function: F) -> F:
-        folder = _cache_folder()
+        folder = _cache_folder() / f"{function.__module__}.{function.__name__}"
         # numba does not lock its cache. With this lock, one process compiles and the others load.
         with (
-            filelock.FileLock(folder / f"{function.__module__}.lock"),
+            filelock.FileLock(f"{folder}.lock"),
             _kernel_settings(folder),
             event.install_listener("numba:compile", _AnnounceCompiling(function)),
         ):
+            _copy_prebuilt(folder)
             return cast(F, numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(function))
 
     return compile_or_load
@@ -74,7 +83,12 @@ def _kernel_settings(folder: Path) -> Iterator[None]:
     The kernels cannot run as plain Python, because `Lanes` values exist only in compiled code.
     They cannot run with bounds checks either, because the solver reads the padding after an array.
     """
-    settings = {"CACHE_DIR": str(folder), "DISABLE_JIT": 0, "BOUNDSCHECK": None}
+    settings = {
+        "CACHE_DIR": str(folder),
+        "CACHE_LOCATOR_CLASSES": f"{__name__}.{_PortableLocator.__name__}",
+        "DISABLE_JIT": 0,
+        "BOUNDSCHECK": None,
+    }
     with _SETTINGS_LOCK:
         # If the environment has changed, numba would reread it while compiling and undo this.
         numba.config.reload_config()
@@ -88,12 +102,14 @@ def _kernel_settings(folder: Path) -> Iterator[None]:
 
 @functools.cache
 def _cache_folder() -> Path:
-    """Return a folder whose name is a hash of all the kernel sources.
+    """Return a folder whose name is a hash of all the kernel sources and of what compiles them.
 
     numba checks only a kernel's own file, so it would miss an edit to a helper in another file.
     """
-    digest = hashlib.sha256(numba.__version__.encode())
-    for source in sorted(Path(__file__).parent.rglob("*.py")):
+    versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+    digest = hashlib.sha256(repr(versions).encode())
+    for source in sorted(_SOURCES.rglob("*.py")):
+        digest.update(source.relative_to(_SOURCES).as_posix().encode())
         digest.update(source.read_bytes())
     root = cache_root()
     if "HARNESS_CACHE" not in os.environ:
@@ -108,6 +124,31 @@ def _cache_folder() -> Path:
             "Set HARNESS_CACHE to a folder that you can write to."
         ) from error
     return folder
+
+
+def _copy_prebuilt(folder: Path) -> None:
+    """Fill a kernel's empty cache folder with the files that the build made, if they match.
+
+    The hash in the path rules out other sources and versions. numba's index (`.nbi`) records the
+    processor of each code file (`.nbc`), so on another processor numba compiles as usual.
+    """
+    if any(folder.glob("*.nbi")):
+        return
+    prebuilt = _SOURCES / "prebuilt" / folder.parent.name / folder.name
+    with suppress(OSError):  # numba can still compile the kernel
+        folder.mkdir(exist_ok=True)
+        # Copy the index last, so that an interrupted copy is repeated.
+        for file in [*prebuilt.glob("*.nbc"), *prebuilt.glob("*.nbi")]:
+            with replacing(folder / file.name, durable=False) as temporary:
+                shutil.copyfile(file, temporary)
+
+
+class _PortableLocator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    """Cache directly in `CACHE_DIR`. numba's own subfolder depends on where the source is."""
+
+    @classmethod
+    def get_suitable_cache_subpath(cls, py_file: str) -> str:
+        return ""
 
 
 class _CountAsLoading(event.Listener):  # type: ignore[misc]
