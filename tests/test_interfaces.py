@@ -106,15 +106,17 @@ def test_the_readmes_method_runs():
 
 
 def test_kernels_compile_once_and_the_progress_says_so(workspace):
-    environment = {**os.environ, "HARNESS_CACHE": str(workspace / "cache")}
+    # The prebuilt kernels are for the real processor, so naming another makes numba compile.
+    settings = {"HARNESS_CACHE": str(workspace / "cache"), "NUMBA_CPU_NAME": "generic"}
+    environment = {**os.environ, **settings}
     arguments = ("run", "m3/quarterly", "-m", "naive2", "--overwrite", "--workers", 2)
     cold = command(*arguments, env={**environment, "NUMBA_DEBUG_CACHE": "0"})
-    compiled = {path: path.stat().st_mtime_ns for path in workspace.rglob("*.nbc")}
+    compiled = {path: path.stat().st_mtime_ns for path in workspace.rglob("*.nbi")}
     warm = command(*arguments, env=environment)
     assert cold.stderr.count("Compiling") == 1
     assert "Compiling" not in warm.stderr
     assert len(compiled) == 1
-    assert compiled == {path: path.stat().st_mtime_ns for path in workspace.rglob("*.nbc")}
+    assert compiled == {path: path.stat().st_mtime_ns for path in workspace.rglob("*.nbi")}
 
 
 def test_a_submission_that_does_not_import_is_reported_and_the_rest_run():
