@@ -29,6 +29,9 @@ COMPARISONS = {
     "bagged_ets": (models.AutoETS, dict.fromkeys(GROUPS[:3], 150)),
     "theta": (models.Theta, dict.fromkeys(GROUPS, 500)),
     "dotm": (models.DynamicOptimizedTheta, dict.fromkeys(GROUPS[:3], 200)),
+    "ces": (models.AutoCES, {"m3/monthly": 150}),
+    "mstl": (lambda season_length: models.MSTL([season_length, 168]), {"m4/hourly": 20}),
+    "tbats": (lambda season_length: models.AutoTBATS([season_length, 168]), {"m4/hourly": 2}),
     "arima": (
         models.AutoARIMA,
         {"m3/yearly": 200, "m3/quarterly": 100, "m3/monthly": 50, "m4/weekly": 20, "m4/hourly": 4},
@@ -39,7 +42,7 @@ COMPARISONS = {
 def measure(forecast, inputs, actuals):
     """Milliseconds per series, and mean sMAPE."""
     history, horizon, period = inputs[0]
-    forecast(history[:60], horizon, period)
+    forecast(history[:400], horizon, period)
     started, rounds = time.process_time(), 0
     while time.process_time() < started + 0.5:  # Repeat a fast method.
         forecasts, rounds = np.array([forecast(*arguments) for arguments in inputs]), rounds + 1

@@ -138,7 +138,7 @@ def test_stepping_down_is_recorded_and_counted():
     data = panel_of(("weekly", 2, 52, [NOISY, NOISY[:7], np.ones(9)]))
     run = harness.run(data, ["ets", "seasonal_naive"], workers=0)
     models = run.scores.set_index(["method", "unique_id"]).model
-    assert models["ets", "s0"].endswith("N); simplified: no season for a period above 24")
+    assert models["ets", "s0"].endswith("N); simplified: too short for a season")
     assert "too short" in models["ets", "s1"]
     assert models["ets", "s2"] == "ETS(A,N,N); simplified: constant"
     assert "ets used a simpler form for 3 forecasts" in run.show()

@@ -1,5 +1,6 @@
 """The recursions, likelihood and admissibility, at fixed parameters."""
 
+import functools
 import json
 
 import numba
@@ -14,6 +15,8 @@ from harness.kernels.ets import model as ets_model
 from harness.kernels.lanes import lane
 from harness.methods import ets
 from harness.methods.ets.models import ALL
+
+plain_fit = functools.partial(ets.fit, shrink=False)  # maximum likelihood, as in R
 
 PERIOD, HORIZON = 4, 9
 
@@ -66,7 +69,7 @@ def test_all_30_models_match_a_slow_twin(model, gaps, rng):
     y[gaps] = np.nan
     innovations, forecasts, aicc = slow_twin(y, model, parameters(model))
 
-    fit = ets.fit(y, PERIOD, "".join(model), params=parameters(model))
+    fit = plain_fit(y, PERIOD, "".join(model), params=parameters(model))
 
     # Nothing is optimised on either side, so only rounding can differ.
     assert_allclose(fit.residuals, innovations, rtol=1e-9, atol=1e-11)
@@ -74,7 +77,7 @@ def test_all_30_models_match_a_slow_twin(model, gaps, rng):
     assert_allclose(fit.aicc, aicc, rtol=1e-11)
 
     # The solver takes a quicker route to the likelihood, which must end in the same place.
-    best = ets.fit(y, PERIOD, "".join(model))
+    best = plain_fit(y, PERIOD, "".join(model))
     assert_allclose(best.aicc, slow_twin(y, model, best.params)[2], rtol=1e-10)
     assert best.aicc < aicc
 
@@ -97,7 +100,7 @@ def test_recursions_match_statsmodels(model, rng):
         initial_seasonal=p.get("season"),
     ).smooth([p[key] for key in ("alpha", "beta", "gamma", "phi") if key in p])
 
-    fit = ets.fit(y, PERIOD, "".join(model), params=p)
+    fit = plain_fit(y, PERIOD, "".join(model), params=p)
 
     assert_allclose(fit.residuals, oracle.resid, rtol=1e-9, atol=1e-11)
     assert_allclose(fit.forecast(HORIZON), oracle.forecast(HORIZON), rtol=1e-11)
@@ -114,7 +117,7 @@ def test_aicc_and_forecasts_match_r_at_its_parameters(m3):
             later = [par[f"s{i}"] for i in reversed(range(series.period - 1))]
             params["season"] = [series.period * multiplies - sum(later), *later]
 
-        fit = ets.fit(series.x, series.period, r["model"], params=params)
+        fit = plain_fit(series.x, series.period, r["model"], params=params)
 
         assert_allclose(fit.aicc, r["aicc"], atol=1e-6)  # the fixture keeps 12 digits
         if r["model"] != "ETS(M,Ad,M)":  # where R damps one step too few
@@ -153,7 +156,7 @@ def test_stability_agrees_with_root_finding(period, rng):
 def test_estimates_lie_in_the_usual_and_admissible_regions(m3):
     radii = []
     for series in [s for s in m3.values() if s.period == 12][::5]:
-        p = ets.fit(series.x, 12, "AAdA").params
+        p = plain_fit(series.x, 12, "AAdA").params
         assert 1e-4 <= p["beta"] <= p["alpha"] + 1e-15 <= 0.9999
         assert 1e-4 <= p["gamma"] <= 1 - p["alpha"] + 1e-15
         assert 0.8 <= p["phi"] <= 0.98

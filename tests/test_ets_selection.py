@@ -1,5 +1,7 @@
 """Estimation and model choice."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,12 +13,17 @@ import harness
 from harness.methods import ets
 from harness.methods.ets.models import CANDIDATES
 
+plain_fit = functools.partial(ets.fit, shrink=False)  # maximum likelihood, as in R
+
 
 def compare_with_r(m3):
     rows = []
     for r in pd.read_csv(FIXTURES / "r_ets_m3_aicc.csv").itertuples():
         series = m3[r.id]
-        named, chosen = ets.fit(series.x, series.period, r.model), ets.fit(series.x, series.period)
+        named, chosen = (
+            plain_fit(series.x, series.period, r.model),
+            plain_fit(series.x, series.period),
+        )
         rows.append(
             {
                 "group": series.type,
@@ -36,7 +43,7 @@ def test_our_optimum_is_as_good_as_rs_at_its_model(m3):
 
 def gain_from_polishing(y, period, model):
     """How much SciPy's Nelder-Mead can lower the AICc from where our solver stopped."""
-    fit = ets.fit(y, period, model)
+    fit = plain_fit(y, period, model)
     keys = [key for key in fit.params if key != "season"]
 
     def aicc(x):
@@ -46,7 +53,7 @@ def gain_from_polishing(y, period, model):
             and 1e-4 <= p.get("gamma", 1e-4) <= 1 - p["alpha"] + 1e-15
             and 0.8 <= p.get("phi", 0.9) <= 0.98
         )
-        return ets.fit(y, period, model, params=p).aicc if inside else 1e9
+        return plain_fit(y, period, model, params=p).aicc if inside else 1e9
 
     start = [fit.params[key] for key in keys]
     return fit.aicc - optimize.minimize(aicc, start, method="Nelder-Mead").fun
@@ -71,11 +78,17 @@ def test_selection_and_averaging_agree_with_fitting_every_model_in_full(m3):
     for series in list(m3.values())[::10]:
         y, period = series.x, series.period
         models = [m for m in CANDIDATES[15] if period > 1 or m.season == "N"]
-        fits = [ets.fit(y, period, "".join(model)) for model in models]
+        fits = [plain_fit(y, period, "".join(model)) for model in models]
         aicc = np.array([fit.aicc for fit in fits])
-        agree.append(ets.fit(y, period).aicc < aicc.min() + 0.1)
+        agree.append(plain_fit(y, period).aicc < aicc.min() + 0.1)
         average = special.softmax(-aicc / 2) @ [fit.forecast(6) for fit in fits]
-        distances.append(np.abs(harness.forecast("ets_average", y, 6, period) / average - 1).mean())
+        distances.append(
+            np.abs(
+                harness.forecast("ets_average(shrink=False)", y, 6, period, unbounded=True)
+                / average
+                - 1
+            ).mean()
+        )
     # Selection drops far-trailing models early, which should hardly ever change the outcome;
     # 0.1% of the forecast is a hundredth of its typical error.
     assert np.mean(agree) >= 0.97
@@ -84,15 +97,15 @@ def test_selection_and_averaging_agree_with_fitting_every_model_in_full(m3):
 
 def test_not_counting_the_variance_lowers_the_penalty(rng):
     y = seasonal_series(rng, 30, 1)
-    lower = ets.fit(y, 1, "ANN").aicc - ets.fit(y, 1, "ANN", count_variance=False).aicc
+    lower = plain_fit(y, 1, "ANN").aicc - plain_fit(y, 1, "ANN", count_variance=False).aicc
     assert_allclose(lower, (6 + 24 / 26) - (4 + 12 / 27))
 
 
 @pytest.mark.parametrize("power", [0, 0.3, 1])
 def test_box_cox_is_an_additive_fit_to_the_transformed_series(power, rng):
     y = seasonal_series(rng, 60, 12)
-    plain = ets.fit(special.boxcox(y, power), 12, "AZZ")
-    fit = ets.fit(y, 12, box_cox=power)
+    plain = plain_fit(special.boxcox(y, power), 12, "AZZ")
+    fit = plain_fit(y, 12, box_cox=power)
     assert (fit.name, fit.box_cox) == (plain.name, power)
     assert_allclose(fit.aicc, plain.aicc, atol=0.01)
     assert_allclose(fit.forecast(8), special.inv_boxcox(plain.forecast(8), power), rtol=1e-4)
@@ -109,14 +122,14 @@ def test_gaps_keep_their_place_in_the_season():
     ("y", "period", "model", "cause"),
     [
         (np.arange(30.0), 1, "MNN", "needs positive values"),
-        (np.arange(1, 90.0) ** 2, 30, "ANA", "period above 24"),
+        (np.arange(1, 50.0) ** 2, 30, "ANA", "too short for a season"),
         (np.arange(1, 15.0) ** 2, 12, "ANA", "too short for a season"),
         (np.arange(1, 30.0), 1, "AXN", "Cannot read the ETS model"),
     ],
 )
 def test_fit_refuses_a_model_that_the_series_cannot_have(y, period, model, cause):
     with pytest.raises(harness.HarnessError, match=cause):
-        ets.fit(y, period, model)
+        plain_fit(y, period, model)
 
 
 def test_a_very_short_series_is_smoothed_from_its_first_value():
@@ -129,4 +142,4 @@ def test_a_very_short_series_is_smoothed_from_its_first_value():
         return squares, level
 
     _, level = min(map(smooth, np.linspace(0, 1, 2001)))
-    assert_allclose(harness.forecast("ets", y, 2), level, rtol=5e-3)
+    assert_allclose(harness.forecast("ets(shrink=False)", y, 2), level, rtol=5e-3)

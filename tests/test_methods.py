@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import KNOWN_MISS, board, seasonal_series
+from helpers import board, seasonal_series
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from statsmodels.tsa.holtwinters import SimpleExpSmoothing
@@ -40,7 +40,7 @@ def test_the_naive_methods_score_as_published_on_m3(m3_run):
 @pytest.mark.parametrize(
     "group",
     [
-        pytest.param("yearly", marks=KNOWN_MISS),
+        "yearly",
         "quarterly",
         "monthly",
         "other",

@@ -214,6 +214,7 @@ def _add_data_options(command: _Arguments, scoring: bool = True, named: bool = T
     protocol.integer("--seed", "S", "for random methods (default: 0)")
     protocol.add("--targets", "A,B", "forecast only these series; the rest are predictors")
     protocol.add("--train-on", "DATA", "train methods on these other data")
+    protocol.flag("--unbounded", "let the built-ins forecast negative and explosive values")
     if scoring:
         protocol.integer("--mase-lag", "M", "(default: the competition's, else the period)")
         protocol.add(

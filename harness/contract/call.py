@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Floats, Ints
-from harness.contract import checks, gaps, seasons
+from harness.contract import bounds, checks, gaps, seasons
 from harness.contract.forecast import Forecast, Forecasts
 from harness.contract.inputs import Covariates, Members
 from harness.contract.method import Method, stream_seed
@@ -39,6 +39,7 @@ def call(method: Method, request: Request) -> Generator[Forecast | BaseException
                 else:  # the same, without the cost of a request for each series
                     result = _invoke(method, request, i)
                     result = checks.checked(result, horizon, levels, method.label)
+                result = _finished(method, request, i, result)
             except BaseException as error:
                 result = error
             yield result
@@ -68,7 +69,7 @@ def call_at_once(method: Method, request: Request, found: Forecasts) -> bool:
 def forecast_one(method: Method, request: Request) -> Forecast:
     """The checked forecast for a request with one series. The method's exceptions pass through."""
     if method.built_in:
-        return _forecast(method, request)[0]
+        return _finished(method, request, 0, _forecast(method, request)[0])
     with _isolated(method):
         return _forecast(method, request)[0]
 
@@ -124,10 +125,18 @@ def _isolated(method: Method) -> Iterator[None]:
         yield
 
 
+def _finished(method: Method, request: Request, i: int, forecast: Forecast) -> Forecast:
+    if request.unbounded or not method.bounded:
+        return forecast
+    return bounds.bounded(forecast, request.histories[i], request.period)
+
+
 def _call_panel(method: Method, request: Request) -> Iterator[Forecast | BaseException]:
-    results: Sequence[Forecast | BaseException]
+    results: Sequence[Any]
     try:
         results = _forecast(method, request.only(request.targets) if method.batch else request)
+        pairs = zip(request.targets, results, strict=True)
+        results = [_finished(method, request, i, forecast) for i, forecast in pairs]
     except BaseException as error:
         results = [error] * len(request.targets)
     if method.batch and len(results) > 1 and isinstance(results[0], Exception | SystemExit):
@@ -198,8 +207,7 @@ def _forecast_filled(method: Method, request: Request) -> list[Forecast]:
         observed = np.count_nonzero(~np.isnan(request.histories[i])) / len(filled.histories[i])
         if observed < 1 and method.built_in and not method.schedule:
             # Filled values have no errors of their own, so variances are that much too small.
-            wider = point[:, None] + (quantiles - point[:, None]) / np.sqrt(observed)
-            forecast.quantiles = np.where(quantiles[:, :1] >= 0, wider.clip(0), wider)
+            forecast.quantiles = point[:, None] + (quantiles - point[:, None]) / np.sqrt(observed)
     return forecasts
 
 
@@ -235,6 +243,8 @@ def _invoke(method: Method, request: Request, i: int) -> Any:
                 sys.modules["torch"].manual_seed(seed % 2**63)
     if "quantiles" in supplied:
         keywords["quantiles"] = request.levels
+    if "calendar_periods" in supplied:
+        keywords["calendar_periods"] = request.calendar_periods
     if request.since_refit and "since_refit" in supplied:
         keywords["since_refit"] = request.since_refit[i]
     if method.inner:

@@ -47,6 +47,7 @@ class Method:
     setup: Callable[[], Any] | None = None
     files: tuple[str, ...] = ()  # that it declares it reads
     built_in: bool = False  # and so is every method inside it
+    bounded: bool = False  # a built-in that `bounds` applies to, unlike the naive benchmarks
     reads_only: bool = False  # a built-in that never changes a history, and so needs no copy
     instant: bool = False  # a built-in that is done sooner than a worker could get its histories
     predictors: bool = True  # in a run with targets, whether its covariates include other series
@@ -186,12 +187,16 @@ class Method:
                 "panel. Wrap another method."
             )
         named = self.with_params({"method": inner.label})
-        return replace(named, inner=inner, built_in=inner.built_in, gpus=inner.gpus)
+        return replace(
+            named, inner=inner, built_in=inner.built_in, bounded=inner.built_in, gpus=inner.gpus
+        )
 
     def combining(self, members: Sequence[Method]) -> Method:
         named = {self.naming: [member.label for member in members]} if self.naming else {}
         built_in = self.built_in and all(member.built_in for member in members)
-        return replace(self.with_params(named), members=tuple(members), built_in=built_in)
+        return replace(
+            self.with_params(named), members=tuple(members), built_in=built_in, bounded=built_in
+        )
 
     def setup_keyword(self) -> dict[str, Any]:
         """The result of `setup`, if the function asks for it."""

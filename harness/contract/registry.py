@@ -99,6 +99,7 @@ def built_in[F: Callable[..., Any]](
     wraps: str | None = None,
     predictors: bool = False,
     dated: bool = False,
+    bounded: bool = True,
     reads_only: bool = False,
     instant: bool = False,
     requires: Callable[..., dict[str, str]] | None = None,
@@ -115,7 +116,9 @@ def built_in[F: Callable[..., Any]](
     def register(function: F) -> F:
         declared = declare(function, **options)
         declared = replace(declared, built_in=True, check=check, predictors=predictors, dated=dated)
-        declared = replace(declared, reads_only=reads_only or instant, instant=instant)
+        declared = replace(
+            declared, reads_only=reads_only or instant, instant=instant, bounded=bounded
+        )
         own = declared.defaults.keys() & {"request", "since_refit"}
         defaults = {key: value for key, value in declared.defaults.items() if key not in own}
         declared = replace(
@@ -160,7 +163,7 @@ def declare(
     trained = isinstance(kind, type)
     batch = batch or trained
     panel = panel or batch
-    offered = {"rng", "quantiles", "covariates"}
+    offered = {"rng", "quantiles", "covariates", "calendar_periods"}
     if panel:
         offered |= {"ids", "times"} if trained else {"ids", "times", "targets"}
     if setup:

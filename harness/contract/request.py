@@ -14,6 +14,10 @@ _BY_SERIES = ("histories", "has_gaps", "ids", "origins", "times", "later_times",
               "steps_cut", "slots", "since_refit", "batches")  # fmt: skip
 
 
+def periods_beside(period: int) -> list[int]:
+    return [period, 7 * period] if period in (24, 48, 96, 144) else [period]
+
+
 class Fitted(NamedTuple):
     model: Any  # an instance of a method's class, after `fit`
     horizon: int  # that it was fitted for
@@ -45,7 +49,15 @@ class Request(NamedTuple):
     slots: Sequence[Ints] | None = None
     fitted: Fitted | None = None  # for a trained method
     since_refit: Sequence[int] | None = None  # the values that are newer than a method's estimates
+    unbounded: bool = False  # whether the built-ins may leave their bounds
+    periods: Sequence[int] | None = None  # the calendar's, if the data have dates
     batches: Sequence[int] | None = None  # a batch method gets one call for each of these numbers
+
+    @property
+    def calendar_periods(self) -> tuple[int, ...]:
+        """With the protocol's own. Without dates, a period that looks like a day implies a week."""
+        natural = periods_beside(self.period) if self.periods is None else self.periods
+        return tuple(sorted({*natural, self.period} - {1}))
 
     def times_of(self, i: int) -> Any:
         if self.times is not None:

@@ -69,6 +69,15 @@ class Calendar:
         return cycle // self.step if cycle % self.step == 0 else 1
 
     @property
+    def periods(self) -> list[int]:
+        """The natural periods: a day and a week, a week and a year of 52 weeks, or a year."""
+        if self.unit == "microsecond" and not self.opening and not DAY % self.step:
+            return [self.period, 7 * self.period]
+        if self.unit == "day" and self.step == 1 and not self.opening:
+            return [self.period, 52 * self.period]
+        return [self.period]
+
+    @property
     def week(self) -> int:
         """The ticks in a week, for daily or finer data."""
         return 7 * DAY if self.unit == "microsecond" else self.weekdays.count("1")

@@ -41,6 +41,7 @@ class Protocol:
     train_on: Any = None  # other data to train on; once they are loaded, their name and hash
     back: int | None = None  # move every origin back by so many steps
     min_history: int | None = None  # skip the origins with fewer values
+    unbounded: bool = False  # let the built-ins forecast negative and explosive values
     scores_only: bool = False  # store each forecast's scores, and not the forecast
 
     def __post_init__(self) -> None:

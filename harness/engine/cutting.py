@@ -10,10 +10,11 @@ from harness.contract.method import Method
 from harness.contract.request import Request
 from harness.data import visibility
 from harness.data.panel import gather, offsets_of, ranges
+from harness.data.protocol import Protocol
 from harness.data.windows import Windows
 
 
-def cut(windows: Windows, rows: Ints, methods: Sequence[Method], seed: int) -> Request:
+def cut(windows: Windows, rows: Ints, methods: Sequence[Method], protocol: Protocol) -> Request:
     """`rows` are of one group."""
     panel, code = windows.panel, windows.group_codes[rows[0]]
     parts = [part for method in methods for part in method.family()]
@@ -46,11 +47,13 @@ def cut(windows: Windows, rows: Ints, methods: Sequence[Method], seed: int) -> R
         panel.groups[code].horizon,
         panel.groups[code].period,
         np.array(windows.levels),
-        seed,
+        protocol.seed,
         times=times,
         later_times=later_times,
         covariates=covariates,
         n_predictors=max(len(predictors) - 1, 0),
+        unbounded=protocol.unbounded,
+        periods=calendar.periods if (calendar := panel.calendars[code]).is_dated else None,
         slots=_slots(windows, rows, code),
     )
 

@@ -239,7 +239,7 @@ class Job:
     ) -> Chunk:
         methods = [self.methods[label] for label in targets]
         return Chunk(
-            cutting.cut(windows, rows, methods, self.store.snapshot.manifest.protocol.seed),
+            cutting.cut(windows, rows, methods, self.store.snapshot.manifest.protocol),
             targets,
             {m.label: self._supplies[m.label].members(windows, rows) for m in methods if m.members},
             max(_PATIENCE * seconds, 2.0),

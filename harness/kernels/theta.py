@@ -39,7 +39,7 @@ def forecast(
         forms[0, 0], forms[0, 1], forms[0, 3], forms[0, 4] = ADDITIVE, NONE, NONE, 1
         params[0, LEVEL] = level
         mode = FIXED_STATES if short else THOROUGH
-        search(doubled, doubled, forms, np.zeros(1), np.zeros(1, np.int64), params, mode)
+        search(doubled, doubled, forms, np.zeros(1), np.zeros(1, np.int64), params, mode, False)
         ahead, errors = project(doubled, forms, params, 0, 1)
         level, alpha = ahead[0], params[0, ALPHA]
         for error in errors:

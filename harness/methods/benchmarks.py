@@ -32,7 +32,7 @@ def _last_cycle(horizon: int, period: int) -> Ints:
     return np.arange(horizon) % period - period
 
 
-@built_in(instant=True)
+@built_in(instant=True, bounded=False)
 def naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Floats | Forecast:
     """Repeat the last value."""
     point = y[-1:].repeat(horizon)
@@ -41,7 +41,7 @@ def naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -
     return Forecast(point, _walk_quantiles(point, y, 1, quantiles))
 
 
-@built_in(instant=True)
+@built_in(instant=True, bounded=False)
 def seasonal_naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Forecast:
     """Repeat the last seasonal cycle."""
     model = None
@@ -53,7 +53,7 @@ def seasonal_naive(y: Floats, horizon: int, period: int, quantiles: Floats = NO_
     return Forecast(point, _walk_quantiles(point, y, period, quantiles), model)
 
 
-@built_in(missing=True, instant=True)
+@built_in(missing=True, instant=True, bounded=False)
 def benchmark_naive(
     y: Floats,
     horizon: int,
@@ -86,7 +86,7 @@ def benchmark_naive(
     return forecast
 
 
-@built_in()
+@built_in(bounded=False)
 def drift(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Forecast:
     """Extend the line through the first and last values."""
     steps, changes = np.arange(1.0, horizon + 1), max(len(y) - 1, 1)
@@ -101,7 +101,7 @@ def drift(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -
     )
 
 
-@built_in()
+@built_in(bounded=False)
 def mean(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Floats | Forecast:
     """Repeat the mean of the history."""
     point = np.full(horizon, y.sum() / len(y))
@@ -111,7 +111,7 @@ def mean(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) ->
     return Forecast(point, intervals.normal(point, np.full(horizon, variance), quantiles))
 
 
-@built_in()
+@built_in(bounded=False)
 def naive2(
     y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS
 ) -> Floats | Forecast:

@@ -41,7 +41,7 @@ def _pipeline(model: str, *versions: str) -> Any:
         return BaseChronosPipeline.from_pretrained(model, device_map=device)
 
 
-@built_in(batch=True, missing=True, gpus=1, batch_size=100, requires=_versions)
+@built_in(bounded=False, batch=True, missing=True, gpus=1, batch_size=100, requires=_versions)
 def chronos(
     series: Sequence[Floats],
     horizon: int,

@@ -36,6 +36,8 @@ def title(manifest: Manifest) -> str:
         parts.append(f"refitted every {plural(protocol.refit, 'origin')}")
     if protocol.train_on:
         parts.append(f"trained on {protocol.train_on.rpartition(' ')[0]}")
+    if protocol.unbounded:
+        parts.append("unbounded")
     if protocol.seed:
         parts.append(f"seed {protocol.seed}")
     if overrides := manifest.scoring.overrides:

@@ -27,7 +27,7 @@ from harness.store.snapshot import Snapshot
 from harness.store.store import Store
 from harness.store.tables import forecast_columns
 
-OPTIONS = ("horizon", "period", "quantiles", "seed", "window", "targets", "train_on")
+OPTIONS = ("horizon", "period", "quantiles", "seed", "window", "targets", "train_on", "unbounded")
 
 
 def windows_after(panel: Panel, protocol: Protocol) -> Windows:

@@ -26,6 +26,7 @@ class Options(TypedDict, total=False):
     seed: int
     unique_id: str
     window: int | None
+    unbounded: bool
 
 
 @overload
@@ -53,6 +54,7 @@ def forecast(
     seed: int = 0,
     unique_id: str = "",
     window: int | None = None,
+    unbounded: bool = False,
 ) -> Floats | Forecast:
     """Forecast one series `horizon` steps ahead: an array or, given `quantiles`, a Forecast.
 
@@ -77,7 +79,15 @@ def forecast(
         covariates = covariates and replace(covariates, past=covariates.past[-window:])
     levels = NO_LEVELS if quantiles is None else as_levels(quantiles)
     request = Request(
-        (history,), (has_gaps,), (unique_id,), (origin,), horizon, period, levels, seed
+        (history,),
+        (has_gaps,),
+        (unique_id,),
+        (origin,),
+        horizon,
+        period,
+        levels,
+        seed,
+        unbounded=unbounded,
     )
     if covariates is not None:
         times = None if covariates.times is None else [covariates.times[-len(history) :]]

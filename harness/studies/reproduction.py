@@ -135,7 +135,8 @@ def _run(trial: Trial, **options: Any) -> TrialRun:
     methods = {
         name: workspace.one(spec) for name, spec in {**trial.methods, **trial.fitted}.items()
     }
-    run = api.run(trial.data, list(methods.values()), **{**trial.options, **options})
+    options = {"unbounded": True, **trial.options, **options}  # A paper's rules have no bounds.
+    run = api.run(trial.data, list(methods.values()), **options)
     entries = [label for label in run.methods if run.info["methods"][label]["source"]]
     labels = {label.partition(":")[2] or label: label for label in entries}
     return TrialRun(run, labels | {name: method.label for name, method in methods.items()})

@@ -29,7 +29,7 @@ from harness.suites.running import Order, Work
 from harness.workspace.finding import Workspace
 
 # The protocol's options that leave a suite's own windows and baseline alone, or mark its table.
-_FOR_ANY_SUITE = ("validate", "limit", "refit", "train_on", "scores_only")
+_FOR_ANY_SUITE = ("validate", "limit", "refit", "train_on", "scores_only", "unbounded")
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ def local_client(workers: int, gpus: int) -> Iterator[Any]:
         "cls": distributed.Worker,
         "options": {**common, "nthreads": workers, "memory_limit": 0, "resources": {"GPU": gpus}},
     }
+    logging.getLogger("asyncio").addFilter(_is_not_a_late_timer)
     unencrypted = distributed.Security(require_encryption=False)
     with (
         dask.config.set(_LOCAL_SETTINGS),
@@ -62,6 +63,11 @@ def _silenced(logger: logging.Logger) -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
+
+
+def _is_not_a_late_timer(record: logging.LogRecord) -> bool:
+    """One of Tornado's timers may fire as the cluster closes, when nothing waits for it."""
+    return "<Future finished exception=TimeoutError('Timeout')>" not in record.getMessage()
 
 
 def has_dashboard() -> bool:

@@ -13,9 +13,11 @@ from harness.kernels.ets.model import (
     MULTIPLICATIVE,
     NONE,
     PHI,
+    REVERTING,
     SEASONS,
     SLOPE,
     Form,
+    count_free_seasons,
     count_parameters,
     count_smoothing,
     largest_admissible_beta,
@@ -27,6 +29,9 @@ from harness.kernels.lanes import WIDTH, fill, fma, lane, load, store
 
 # The search ends when a step is predicted to lower the AICc by less than this.
 TOLERANCE = 1e-3
+# Shrinkage adds _BETA_COST * beta - 2 ln(alpha + _ALPHA_SHIFT) to -2 ln(likelihood). So the trend
+# does not chase noise, and the level does not freeze.
+_BETA_COST, _ALPHA_SHIFT = 100.0, 0.02
 
 
 @hot
@@ -38,6 +43,7 @@ def descend(
     target: float,
     known: Floats,
     known_loss: float,
+    shrinkage: float,
     work: solver.Workspace,
     scratch: Floats,
 ) -> float:
@@ -45,6 +51,8 @@ def descend(
 
     Returns the loss, or infinity if the search could not start, came near `known` (this model's
     optimum from another start), or ended inadmissible and above `target`.
+
+    `shrinkage` is 1 / (2 n) for n observed values, or 0 for plain maximum likelihood.
 
     Admissibility is expensive to enforce and seldom violated, so we test it only at the optimum.
     If the test fails and the loss is below `target`, we search again inside the admissible region.
@@ -55,27 +63,42 @@ def descend(
         solver.begin(work, size, count_smoothing(form), TOLERANCE / len(y), target)
         while True:
             for column in range(0, size + 1, WIDTH):
-                _unpack(form, work.trials, column, admissible, scratch)
+                _unpack(form, work.trials, column, admissible, row, scratch)
                 run_filter(y, form, scratch, work.residuals, work.factors, column, False)
+                if shrinkage:
+                    _shrink(scratch, shrinkage, work.factors, column)
             if not solver.advance(work):
                 break
             if work.state[solver.LOSS] > known_loss and not admissible:
-                _unpack(form, work.trials, 0, False, scratch)
+                _unpack(form, work.trials, 0, False, row, scratch)
                 if _is_near(scratch, known):
                     return np.inf
         _copy_point(form, work)
-        _unpack(form, work.trials, 0, admissible, scratch)
+        _unpack(form, work.trials, 0, admissible, row, scratch)
         for k in range(SEASONS + form.period):
             row[k] = scratch[k, 0]
 
-        if admissible or form.trend == NONE or form.season == NONE:
+        if admissible or form.trend == NONE or count_free_seasons(form) == 1:
             break
-        if lane(stability(form.period, scratch), 0) > 0:
+        if form.damped == REVERTING or lane(stability(form.period, scratch), 0) > 0:
             break
         if not work.state[solver.LOSS] < target:
             return np.inf
         work.point[2] = _share(row[BETA], lane(largest_admissible_beta(form.period, scratch), 0))
     return work.state[solver.LOSS]
+
+
+@hot
+def _shrink(scratch: Floats, shrinkage: float, factors: Floats, column: int) -> None:
+    """In least-squares form, the penalty is a further factor. Most lanes share theirs."""
+    alpha = beta = factor = np.nan
+    for j in range(WIDTH):
+        if scratch[ALPHA, j] != alpha or scratch[BETA, j] != beta:
+            alpha, beta = scratch[ALPHA, j], scratch[BETA, j]
+            factor = np.exp(
+                shrinkage * (_BETA_COST * max(beta, 0.0) - 2 * np.log(alpha + _ALPHA_SHIFT))
+            )
+        factors[0, column + j] *= factor
 
 
 @hot
@@ -110,13 +133,17 @@ def _pack(form: Form, row: Floats, work: solver.Workspace) -> None:
         point[2 + trended] = _share(row[GAMMA], 1 - row[ALPHA])
     if form.damped:
         point[smoothing], work.lower[smoothing], work.upper[smoothing] = row[PHI], 0.8, 0.98
+    if form.damped == REVERTING:
+        point[2], point[smoothing + 2], work.upper[smoothing] = 0.8, 0.0, 0.995
     point[smoothing + 1] = row[LEVEL]
-    for k in range(1, form.period):
+    for k in range(1, count_free_seasons(form)):
         point[smoothing + 1 + trended + k] = row[SEASONS + k]
 
 
 @hot
-def _unpack(form: Form, trials: Floats, column: int, admissible: bool, scratch: Floats) -> None:
+def _unpack(
+    form: Form, trials: Floats, column: int, admissible: bool, row: Floats, scratch: Floats
+) -> None:
     """Turn four of the solver's trials into parameters in `scratch`: the reverse of `_pack`."""
     trended, smoothing = form.trend != NONE, count_smoothing(form)
     alpha = load(trials, 1, column)
@@ -130,8 +157,10 @@ def _unpack(form: Form, trials: Floats, column: int, admissible: bool, scratch: 
     if form.season != NONE:
         gamma = fma(load(trials, 2 + trended, column), (1 - FLOOR) - alpha, FLOOR)
         first = fill(float(form.period) if form.season == MULTIPLICATIVE else 0.0)
+        free = count_free_seasons(form)
         for k in range(1, form.period):
-            index = load(trials, smoothing + 1 + trended + k, column)
+            at = smoothing + 1 + trended + k
+            index = load(trials, at, column) if k < free else fill(row[SEASONS + k])
             store(scratch, SEASONS + k, 0, index)
             first = first - index
     store(scratch, GAMMA, 0, gamma)
@@ -142,6 +171,9 @@ def _unpack(form: Form, trials: Floats, column: int, admissible: bool, scratch: 
     elif column > smoothing:
         # These lanes change only states, so we reuse an unchanged beta from the previous four.
         store(scratch, BETA, 0, fill(scratch[BETA, 0 if column == WIDTH else WIDTH - 1]))
+    elif form.damped == REVERTING:
+        fading = load(trials, 2, column) * alpha
+        store(scratch, BETA, 0, fading - fading / load(scratch, PHI, 0))
     else:
         ceiling = largest_admissible_beta(form.period, scratch) if admissible else alpha
         store(scratch, BETA, 0, fma(load(trials, 2, column), ceiling - FLOOR, FLOOR))

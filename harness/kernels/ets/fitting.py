@@ -12,6 +12,7 @@ from harness.kernels.ets.descent import descend
 from harness.kernels.ets.model import (
     ADDITIVE,
     LEVEL,
+    MOST_FREE_SEASONS,
     MULTIPLICATIVE,
     PHI,
     SEASONS,
@@ -22,7 +23,6 @@ from harness.kernels.ets.model import (
     run_filter,
 )
 from harness.kernels.ets.start import (
-    STARTS,
     guess_indices,
     start_neutral,
     start_smoothing,
@@ -36,9 +36,15 @@ from harness.kernels.lanes import WIDTH, fill, load, store
 THOROUGH, QUICK, FIXED_STATES = range(3)
 
 # We save time on models that are unlikely to win. A fit whose AICc is more than _REFINE_MARGIN
-# above the best is not refined. One that is more than _RESTART_MARGIN above gets no more starts.
+# above the best is not refined.
 _REFINE_MARGIN = 4.0
-_RESTART_MARGIN = 20.0
+# The number of starts, and how far above the best AICc a model may be to get another. Shrinkage
+# removes most local optima, so there a wider search forecasts no better.
+_PLAIN_SEARCH, _SHRUNK_SEARCH = (3, 20.0), (2, 6.0)
+# Multiplicative errors reward a biased mean on skewed data. With shrinkage, we drop such a model
+# if its absolute errors are this many times those of the best additive one, or if its relative
+# errors have a larger mean square than this, because its intervals would then explode.
+_MOST_ERROR_RATIO, _MOST_RELATIVE_VARIANCE = 1.02, 0.25
 
 
 @hot
@@ -65,7 +71,24 @@ def _sum_of_logs(y: Floats) -> float:
     return total
 
 
-@kernel("(f8[::1], f8[::1], i8[:, ::1], f8[::1], i8[::1], f8[:, ::1], i8)")
+@hot
+def _absolute_error(
+    y: Floats, form: Form, row: Floats, work: solver.Workspace, scratch: Floats
+) -> float:
+    """The sum of the one-step errors in the units of y. Infinite if they are wild."""
+    for k in range(SEASONS + form.period):
+        store(scratch, k, 0, fill(row[k]))
+    run_filter(y, form, scratch, work.residuals, work.factors, 0, False)
+    total = squares = 0.0
+    for t in range(len(y)):
+        error = work.residuals[t, 0]
+        if form.error == MULTIPLICATIVE and error:
+            squares, error = squares + error * error, y[t] * error / (1 + error)
+        total += abs(error)
+    return total if squares <= _MOST_RELATIVE_VARIANCE * len(y) else np.inf
+
+
+@kernel("(f8[::1], f8[::1], i8[:, ::1], f8[::1], i8[::1], f8[:, ::1], i8, b1)")
 def search(
     y: Floats,
     filled: Floats,
@@ -74,6 +97,7 @@ def search(
     order: Ints,
     params: Floats,
     mode: int,
+    shrink: bool,
 ) -> Floats:
     """Fit each model to y, which must vary, leaving the estimates in `params`.
 
@@ -96,7 +120,7 @@ def search(
     for t in range(n):
         centred[t], relative[t] = (y[t] - mean) / spread, y[t] / size
 
-    work = solver.workspace(n, period + 5)
+    work = solver.workspace(n, 5 + (period if period <= MOST_FREE_SEASONS else 1))
     scratch, row = np.zeros((SEASONS + 2 * period + 2, WIDTH)), np.zeros(SEASONS + period)
     indices = guess_indices(filled, period)
     criteria, logs = np.zeros(len(forms)), np.nan
@@ -106,9 +130,12 @@ def search(
             logs = _sum_of_logs(y)
 
     best, margin = np.inf, 0.0 if mode == QUICK else _REFINE_MARGIN
-    for start in range(len(STARTS)):
+    shrinkage, best_additive, most_error = 0.5 / observed if shrink else 0.0, np.inf, np.inf
+    dropped = np.zeros(len(forms))
+    starts, restart = _SHRUNK_SEARCH if shrink else _PLAIN_SEARCH
+    for start in range(starts):
         for i in order:
-            if best + _RESTART_MARGIN < criteria[i] < np.inf:
+            if dropped[i] or best + restart < criteria[i] < np.inf:
                 continue
             form = _form(forms, i)
             if start and mode == QUICK and form.season:
@@ -129,12 +156,23 @@ def search(
                 start_states(start, filled, form, indices, spare, row)
             for _ in range(2):
                 _rescale(form, row, 1 / unit, -centre / unit)
-                loss = descend(data, form, row, free, target, params[i], known_loss, work, scratch)
+                loss = descend(
+                    data, form, row, free, target, params[i], known_loss, shrinkage, work, scratch
+                )
                 if work.state[solver.LOSS] < np.inf or mode == FIXED_STATES:
                     break
                 start_neutral(filled, form, row)  # The starting point itself was rejected.
 
             criterion = observed * np.log(max(loss, n * solver.EXACT)) + offset
+            if shrink and mode == THOROUGH and criterion < min(criteria[i], best + restart):
+                if form.error == MULTIPLICATIVE:
+                    error = unit * _absolute_error(data, form, row, work, scratch)
+                    if error > most_error:
+                        dropped[i] = 1
+                        continue
+                elif criterion < best_additive and not np.isnan(logs):
+                    error = unit * _absolute_error(data, form, row, work, scratch)
+                    best_additive, most_error = criterion, _MOST_ERROR_RATIO * error
             if criterion < criteria[i]:
                 criteria[i], best = criterion, min(best, criterion)
                 _rescale(form, row, unit, centre)

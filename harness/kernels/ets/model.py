@@ -9,7 +9,11 @@ from harness.kernels.jit import hot
 from harness.kernels.lanes import WIDTH, Lanes, fill, fma, lane, least, load, store, where_less
 
 NONE, ADDITIVE, MULTIPLICATIVE = 0, 1, 2
+# A form of damping. Beta is negative, so a share of each change in the level fades at the rate phi.
+REVERTING = 2
 FLOOR = 1e-4
+# Above this period, the initial indices keep their starting values. They would rule the cost.
+MOST_FREE_SEASONS = 24
 
 # Rows of the scratch matrix, which has a column per lane. After `run_filter` it holds the
 # smoothing parameters and the final states, with the indices in season order from SEASONS on.
@@ -30,12 +34,17 @@ class Form(NamedTuple):
 
 @hot
 def count_smoothing(form: Form) -> int:
-    return 1 + (form.trend != NONE) + (form.season != NONE) + form.damped
+    return 1 + (form.trend != NONE) + (form.season != NONE) + (form.damped != NONE)
 
 
 @hot
 def count_parameters(form: Form) -> int:
-    return count_smoothing(form) + (form.trend != NONE) + form.period
+    return count_smoothing(form) + (form.trend != NONE) + count_free_seasons(form)
+
+
+@hot
+def count_free_seasons(form: Form) -> int:
+    return form.period if form.period <= MOST_FREE_SEASONS else 1
 
 
 @hot

@@ -13,6 +13,7 @@ from harness.methods.arima.estimation import Estimate, Orders, Problem
 _KPSS_CRITICAL = 0.463  # at 5%
 _SEASONAL_STRENGTH = 0.64
 _MAX_MODELS = 94
+_FEW = 10
 _FEW_GAPS, _FINALISTS = 0.1, 3
 _criterion = operator.attrgetter("criterion")
 _MOVES = ((-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
@@ -48,6 +49,8 @@ def select(problem: Problem, constant: bool | None, stepwise: bool) -> Estimate:
     plain = min(5, n // 3, period - 1 if seasonal else 5)
     allowed = problem.d + problem.seasonal_d < 2
     constants = [True, False] if constant is None and allowed else [bool(constant)]
+    if n < _FEW and constant is None and problem.d + problem.seasonal_d == 0:
+        constants = [True]  # AICc would rather forecast zero than pay for a mean.
     # On a long series, candidates are compared by their conditional sums of squares.
     exact = len(problem.filled) <= 150 and period <= 12
     # With a few gaps, they are compared on the filled series, whose filter is far quicker.

@@ -151,9 +151,10 @@ def bagged_ets(
     candidates: Candidates = 15,
     count_variance: bool = True,
     decomposition: Literal["stl", "ets"] = "stl",
+    shrink: bool = True,
 ) -> Forecast:
     """The median of ets forecasts for the series and 99 bootstrapped copies of it."""
-    choice = Choice(None, candidates, count_variance)
+    choice = Choice(None, candidates, count_variance, shrink)
     original: Fits | None = None
 
     def fit(series: Floats) -> Fits:

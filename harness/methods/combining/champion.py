@@ -156,7 +156,6 @@ class Champion:
         if len(quantiles):
             for i in np.flatnonzero(~corrected):
                 spreads[i] = with_mean_spread(points[i], members.forecasts[i], members.quantiles[i])
-        spreads = np.maximum(spreads, np.where(lowest >= 0, 0, -np.inf)[..., None])
         reason = None if self._corrector else f"under {_MIN_SERIES} series to learn from"
         plain = simplified("combination", reason)
         return Forecast(points, spreads, ["corrected" if done else plain for done in corrected])

@@ -34,6 +34,13 @@ def classical(
     )
 
 
+def usable_periods(n: int, periods: Sequence[int]) -> tuple[list[int], str | None]:
+    """Those of which n values hold over two cycles, ascending; and the reason if any is left."""
+    wanted = set(periods) - {1}
+    usable = sorted(period for period in wanted if 2 * period < n)
+    return usable, "too short for a season" if len(usable) < len(wanted) else None
+
+
 def _window(k: int) -> int:
     """Return STL's seasonal window for the k-th shortest period, as in R."""
     return 11 + 4 * k
@@ -66,5 +73,5 @@ def stl(y: Floats, horizon: int, periods: Sequence[int]) -> tuple[Adjusted, Floa
             adjusted = with_this - seasons[k]
     shift = np.zeros(horizon)
     for season, period in zip(seasons, periods, strict=True):
-        shift += season[-period:].take(np.arange(horizon), mode="wrap")
+        shift += season[np.arange(horizon) % period - period]
     return Adjusted(adjusted, np.ones(horizon), shift), trend

@@ -45,10 +45,11 @@ def ets(
     candidates: Candidates = 15,
     box_cox: Power = False,
     count_variance: bool = True,
+    shrink: bool = True,
     since_refit: int = 0,
 ) -> Forecast:
     """Exponential smoothing, with the state-space model chosen by AICc."""
-    choice = Choice(model, candidates, count_variance)
+    choice = Choice(model, candidates, count_variance, shrink)
     kept = since_refit and _with_old_estimates(y, since_refit, period, choice, box_cox)
     fits = kept or _search(y, period, choice, box_cox)
     spread = fits.quantiles(horizon, quantiles) if len(quantiles) else None
@@ -65,9 +66,10 @@ def ets_average(
     candidates: Candidates = 15,
     box_cox: Power = False,
     count_variance: bool = True,
+    shrink: bool = True,
 ) -> Forecast:
     """The models of ets, averaged with Akaike weights."""
-    fits = _search(y, period, Choice(model, candidates, count_variance), box_cox)
+    fits = _search(y, period, Choice(model, candidates, count_variance, shrink), box_cox)
     behind = fits.criteria - fits.criteria[fits.best]
     used = [fits.best] if fits.shortlist.short else np.flatnonzero(behind < _NEGLIGIBLE).tolist()
     weights = np.exp(-behind[used] / 2)
@@ -95,7 +97,7 @@ class Fit:
         return self._fits.forecast(whole_number("horizon", horizon))
 
     def quantiles(self, horizon: int, levels: ArrayLike) -> Floats:
-        """Return quantiles, with a row per step. They treat the estimates as exact."""
+        """Return quantiles, with a row per step. Without `shrink`, estimates count as exact."""
         return self._fits.quantiles(whole_number("horizon", horizon), as_levels(levels))
 
 
@@ -107,6 +109,7 @@ def fit(
     candidates: Candidates = 15,
     box_cox: Power = False,
     count_variance: bool = True,
+    shrink: bool = True,
     params: Mapping[str, Any] | None = None,
 ) -> Fit:
     """Fit a model such as "MAdM" to y, or select one by AICc.
@@ -115,7 +118,7 @@ def fit(
     refuses a model that the series cannot have, instead of falling back to a simpler one.
     """
     history, period = as_history(y)[0], whole_number("period", period)
-    choice = Choice(model, candidates, count_variance)
+    choice = Choice(model, candidates, count_variance, shrink)
     parameters.check(fit, {**choice._asdict(), "box_cox": box_cox})
     _check(model, candidates, box_cox)
     fits = _search(history, period, choice, box_cox)
@@ -165,7 +168,7 @@ def _with_old_estimates(
     model = fits.shortlist.models[fits.best]
     if np.nanmin(y) <= 0 and (model != model.additive or box_cox is not False):
         return None
-    fits = fits._replace(y=gaps.trim(fits.transform.apply(y)))
+    fits = fits._replace(y=fits.transform.apply(y[-len(fits.y) - new :]))
     return fits if np.isfinite(fits.forecast(period)).all() else None
 
 
@@ -176,7 +179,7 @@ def _remembered(values: bytes, period: int, choice: Choice, box_cox: Power) -> F
 
 def _keys(model: Model) -> list[str]:
     trended, seasonal = model.trend != "N", model.season != "N"
-    present = (True, trended, seasonal, model.trend.endswith("d"), True, trended, seasonal)
+    present = (True, trended, seasonal, len(model.trend) > 1, True, trended, seasonal)
     return [key for key, has in zip((*PARAMETERS, "season"), present, strict=True) if has]
 
 

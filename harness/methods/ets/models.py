@@ -11,14 +11,15 @@ from harness.arrays import Floats, Ints
 from harness.contract.parameters import Rule
 from harness.errors import HarnessError
 
-LONGEST_PERIOD = 24
+LONG_PERIOD = 24  # above this, initial indices come from a decomposition of two cycles or more
+_LONG_SERIES, _MANY_CYCLES = 200, 10
 SHORT = 6  # up to this many values, even simple smoothing has no likelihood fit
 TOO_SHORT = "too short to estimate initial states"
 
 
 class Model(NamedTuple):
     error: str  # A or M
-    trend: str  # N, A, Ad, M or Md
+    trend: str  # N, A, Ad, M, Md, or Ar for a level that reverts
     season: str  # N, A or M
 
     @property
@@ -35,13 +36,13 @@ class Model(NamedTuple):
         return Model(*(part.replace("M", "A") for part in self))
 
     def count_estimates(self, period: int) -> int:
-        trend = {"N": 0, "A": 2, "M": 2, "Ad": 3, "Md": 3}[self.trend]
+        trend = {"N": 0, "A": 2, "M": 2, "Ad": 3, "Ar": 3, "Md": 3}[self.trend]
         return 2 + trend + (period if self.season != "N" else 0)
 
     def form(self, period: int) -> list[int]:
         """Encode the model for the kernels."""
         error, trend, season = ("NAM".index(part[0]) for part in self)
-        return [error, trend, self.trend.endswith("d"), season, period if season else 1]
+        return [error, trend, " dr".index(self.trend[1:] or " "), season, period if season else 1]
 
 
 # If two models tie, the earlier one in this order wins.
@@ -57,6 +58,8 @@ _STABLE = tuple(
     and (model.trend[0], model.season) != ("M", "A")
 )
 CANDIDATES = {15: tuple(m for m in _STABLE if m.trend[0] != "M"), 19: _STABLE, 30: ALL}
+# Like a level with AR(1) errors (Taylor, 2003). Without them, short-lived swings drive alpha to 1.
+_REVERTING = (Model("A", "Ar", "N"), Model("A", "Ar", "A"))
 type Candidates = Annotated[
     int,
     Rule(
@@ -71,6 +74,7 @@ class Choice(NamedTuple):
     model: str | None = None
     candidates: int = 15
     count_variance: bool = True
+    shrink: bool = True
 
     def models(self) -> tuple[Model, ...]:
         if self.model is None:
@@ -105,6 +109,11 @@ def shortlist(choice: Choice, period: int, n: int, positive: bool) -> Shortlist:
     """Return the models asked for, or simpler ones if n observed values cannot support them."""
     models, reason = choice.models(), None
     named = len(models) == 1
+    if choice.shrink and choice.model is None and n >= _LONG_SERIES:
+        # On hourly or finer data, a trend or a factor that helps one step ahead misleads later.
+        if period >= LONG_PERIOD and n >= _MANY_CYCLES * period:
+            models = tuple(m for m in models if m.trend == "N" and m == m.additive)
+        models += _REVERTING
     if not positive:
         additive = [m for m in models if m == m.additive]
         reason = None if additive else "a multiplicative part needs positive values"
@@ -116,11 +125,11 @@ def shortlist(choice: Choice, period: int, n: int, positive: bool) -> Shortlist:
 
     seasonal = [m for m in models if m.season != "N"]
     enough = any(map(fits, seasonal)) or (named and n >= 2 * period)
-    if seasonal and not (1 < period <= LONGEST_PERIOD and enough):
+    if period > LONG_PERIOD:
+        enough &= n >= 2 * period
+    if seasonal and not (period > 1 and enough):
         plain = [m for m in models if m.season == "N"]
-        if period > LONGEST_PERIOD:
-            reason = f"no season for a period above {LONGEST_PERIOD}"
-        elif period > 1 or not plain:
+        if period > 1 or not plain:
             reason = "too short for a season" if period > 1 else "no season at period 1"
         models = tuple(dict.fromkeys(plain or [m._replace(season="N") for m in models]))
 

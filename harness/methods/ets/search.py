@@ -15,6 +15,13 @@ from harness.methods.ets.models import Choice, Model, Shortlist, shortlist
 PARAMETERS = ("alpha", "beta", "gamma", "phi", "level", "slope")
 
 
+# These apply with shrinkage, and were chosen on validation windows. A variance h steps ahead is
+# multiplied by 1 + (_DOUBT + _DOUBT_PER_STEP * h) / n, because the estimates are not exact.
+_DOUBT, _DOUBT_PER_STEP = 10.0, 4.0
+_MODELS_FOR_A_COPY = 3  # A bootstrapped copy chooses among so many of the original's best.
+_HISTORY, _CYCLES = 2000, 20  # A search uses the latest of so many values, or of so many cycles.
+
+
 class Fits(NamedTuple):
     """Every candidate's fit to one series."""
 
@@ -24,6 +31,7 @@ class Fits(NamedTuple):
     criteria: Floats  # AICc, unless the series is too short for a likelihood
     best: int
     transform: BoxCox
+    shrink: bool = False
 
     @property
     def name(self) -> str:
@@ -66,6 +74,9 @@ class Fits(NamedTuple):
             futures = intervals.shocks(steps, paths) * np.sqrt(variance)
             kernels.ets.simulate(y, self.shortlist.forms, self.params, index, futures)
             spread = intervals.empirical(futures, levels)
+        if self.shrink:
+            factors = np.sqrt(1 + (_DOUBT + _DOUBT_PER_STEP * np.arange(1, steps + 1)) / len(y))
+            spread = point[:, None] + (spread - point[:, None]) * factors[:, None]
         return self.transform.invert(spread[trailing:])
 
 
@@ -94,6 +105,8 @@ def search(
     Any `transform`, even the identity, allows only additive models. `like` holds the fits to a
     similar series. With it, seasonal models get one start, and only the best model is refined.
     """
+    if len(y) > (most := max(_HISTORY, _CYCLES * period)) and choice.shrink and not choice.model:
+        y = y[-most - gaps.trailing(y) :]
     observed, lowest, highest = kernels.ets.describe(y)
     if transform is not None:
         y = transform.apply(y)
@@ -120,13 +133,15 @@ def search(
             if like and like.shortlist is listed
             else np.arange(len(params))
         )
+        if like and like.shortlist is listed and choice.shrink:
+            order = order[:_MODELS_FOR_A_COPY]
         criteria = kernels.ets.search(
-            y, filled, listed.forms, listed.penalties, order, params, mode
+            y, filled, listed.forms, listed.penalties, order, params, mode, choice.shrink
         )
         best = int(criteria.argmin())
         if criteria[best] < np.inf:  # otherwise try again with additive models only
             break
-    return Fits(y, listed, params, criteria, best, undo)
+    return Fits(y, listed, params, criteria, best, undo, choice.shrink)
 
 
 def _first_states(y: Floats, listed: Shortlist) -> Floats:

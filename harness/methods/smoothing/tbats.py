@@ -114,10 +114,11 @@ def tbats(
     horizon: int,
     period: int,
     quantiles: Floats = NO_LEVELS,
+    calendar_periods: Sequence[int] = (),
     periods: Sequence[Period] | None = None,
 ) -> Forecast:
     """TBATS (De Livera, Hyndman and Snyder, 2011), for one or several seasonal periods."""
-    wanted = sorted(set(_default_periods(period) if periods is None else periods))
+    wanted = sorted({*calendar_periods, period} - {1} if periods is None else {*periods})
     usable = [m for m in wanted if len(y) >= 2 * m]
     y = y[-max(_LONGEST, math.ceil(3 * max(usable, default=0))) :]
     size = float(np.abs(y).max()) or 1.0
@@ -133,13 +134,6 @@ def tbats(
     reason = "under two cycles of a period" if usable != wanted else None
     spread = rows[:, 1:] if len(quantiles) else None
     return Forecast(rows[:, 0], spread, simplified(model.name(usable), reason))
-
-
-def _default_periods(period: int) -> list[float]:
-    """Return the period, and the week too if the period looks like a day."""
-    if period in (24, 48, 96, 144):
-        return [period, 7 * period]
-    return [period] if period > 1 else []
 
 
 def _search(y: Floats, periods: Sequence[float], steps: int) -> _Model:

@@ -33,7 +33,7 @@ def theta(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -
 def thetaf(y: Floats, horizon: int, period: int, quantiles: Floats = NO_LEVELS) -> Forecast:
     """Theta as R's thetaf has it: simple smoothing, with half the least-squares slope as drift."""
     adjusted = seasonality.classical(y, horizon, period, critical=1.644854, shortest=2 * period + 1)
-    fit = search(adjusted.values, 1, SES)
+    fit = search(adjusted.values, 1, SES._replace(shrink=False))
     alpha, steps = fit.params[0, 0], np.arange(horizon)
     drift = slope_of(adjusted.values) / 2 * (steps + (1 - (1 - alpha) ** len(y)) / alpha)
     spread = fit.quantiles(horizon, quantiles) + drift[:, None] if len(quantiles) else None

@@ -1,10 +1,11 @@
 from harness.studies import Cause, PostHoc
 from harness.studies.papers import _m3
 
-ENSEMBLE = "members=30, combine='mean', block='papers', count_variance=False"
+CRITERION = "count_variance=False, shrink=False"
+ENSEMBLE = f"members=30, combine='mean', block='papers', {CRITERION}"
 FITTED = {
-    "ETS": "ets(candidates=19, count_variance=False)",
-    "AdditiveETS.BC": "ets(box_cox=True, count_variance=False)",
+    "ETS": f"ets(candidates=19, {CRITERION})",
+    "AdditiveETS.BC": f"ets(box_cox=True, {CRITERION})",
     "BaggedETS": f"bagged_ets(candidates=19, {ENSEMBLE})",
     "BaggedETS.BC": f"bagged_ets(box_cox=True, {ENSEMBLE})",
 }

@@ -1,7 +1,7 @@
 from harness.studies import Cause, PostHoc
 from harness.studies.papers import _m3
 
-MODELS = "candidates=19, count_variance=False"
+MODELS = "candidates=19, count_variance=False, shrink=False"
 FITTED = {
     "ETS": f"ets({MODELS})",
     "BLD.MBB": f"bagged_ets({MODELS}, block='papers')",

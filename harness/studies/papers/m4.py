@@ -9,7 +9,10 @@ SIZES = {
     "weekly": 359, "daily": 4_227, "hourly": 414,
 }  # fmt: skip
 SIMPLE = {"Naive": "naive", "sNaive": "seasonal_naive", "Naive2": "naive2"}
-FITTED = {"SES": "ses", "Holt": "holt", "Damped": "damped", "Theta": "theta", "Comb": "comb"}
+FITTED = {
+    name: "theta" if name == "Theta" else f"{name.lower()}(shrink=False)"
+    for name in ("SES", "Holt", "Damped", "Theta", "Comb")
+}
 
 
 @dataclass(frozen=True)

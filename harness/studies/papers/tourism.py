@@ -2,12 +2,12 @@ from harness.studies import Cause, Claim, Score, Study, Tolerance, Trial, beats
 
 NAIVE = {"SNaive": "seasonal_naive"}
 OF_2010 = {
-    "ETS": "ets(candidates=19, count_variance=False)",
+    "ETS": "ets(candidates=19, count_variance=False, shrink=False)",
     "ARIMA": "arima",
     "Theta": "thetaf",
-    "Damped": "ets(model='AAdA')",
+    "Damped": "ets(model='AAdA', shrink=False)",
 }
-RERUN = {"ETS (rerun)": "ets", "ARIMA (rerun)": "arima", "Theta (rerun)": "thetaf"}
+RERUN = {"ETS (rerun)": "ets(shrink=False)", "ARIMA (rerun)": "arima", "Theta (rerun)": "thetaf"}
 
 STUDY = Study(
     title="The tourism competition: MAPE, and MASE as printed and as defined",
